@@ -1,0 +1,1 @@
+"""CF reading and writing."""

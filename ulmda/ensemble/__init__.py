@@ -1,0 +1,1 @@
+"""Ensemble Kalman analyses, localisation, the cycle and the smoother."""

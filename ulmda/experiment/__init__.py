@@ -1,0 +1,1 @@
+"""YAML experiments: config, twin simulation, runner and figures."""

@@ -1,0 +1,1 @@
+"""Extrapolation and lagged regression."""

@@ -1,0 +1,1 @@
+"""The Unconstrained Learning Machine: kernels, solvers, thinning, estimators."""

@@ -1,0 +1,1 @@
+"""Applies a method to a field: fit, transform, tile on dask, restore."""

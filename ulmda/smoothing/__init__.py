@@ -1,0 +1,1 @@
+"""Pointwise and space-time smoothers and their tuning."""
