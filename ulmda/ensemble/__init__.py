@@ -1,1 +1,1 @@
-"""Ensemble Kalman analyses, localisation, the cycle and the smoother."""
+"""Ensemble Kalman filters on plain arrays. An ensemble is float64, shaped (members, size)."""
