@@ -22,7 +22,8 @@ PHYSICS = {
     65: (2.5, 1e-5, 0.0, 2e-11),
     129: (1.25, 1e-5, 0.0, 2e-12),
 }
-COURANT_LIMIT = 2.5
+# The deformation radius slows vorticity waves, so RK4 holds well beyond the usual limit.
+COURANT_LIMIT = 6.0
 MOST_SPLITS = 8
 
 
