@@ -1,0 +1,89 @@
+"""Each point's mean and its periodic part: where every forecast settles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ulmda.fields import Array
+
+State = dict[str, Array]
+_ROWS, _POINTS = 4096, 512
+
+
+def wave_columns(times: Array, periods: Array) -> Array:
+    """Ones, then a cosine for each period, then a sine for each."""
+    phases = 2 * np.pi * np.divide.outer(times, periods)
+    return np.concatenate([np.ones((len(times), 1)), np.cos(phases), np.sin(phases)], axis=1)
+
+
+def fit_waves(design: Array, penalties: Array, values: Array, weights: Array) -> Array:
+    """Ridge coefficients (columns, points). `weights` is zero in gaps, and `values` finite."""
+    size = design.shape[1]
+    shared = bool((weights == weights[:, :1]).all())
+    masks = weights[:, :1] if shared else weights
+    grams = np.zeros((masks.shape[1], size * size))
+    for first in range(0, len(design), _ROWS):
+        part = design[first : first + _ROWS]
+        products = (part[:, :, None] * part[:, None]).reshape(len(part), -1)
+        grams += masks[first : first + _ROWS].T @ products
+    grams = grams.reshape(-1, size, size) + np.diag(np.r_[1e-9, penalties, penalties])
+    moments = design.T @ (weights * values)
+    if shared:
+        return np.linalg.solve(grams[0], moments)
+    return np.linalg.solve(grams, moments.T[:, :, None])[:, :, 0].T
+
+
+@dataclass(frozen=True)
+class Climate:
+    """The waves are fitted at the start. The mean and variance about them keep running."""
+
+    periods: tuple[float, ...]
+    penalties: tuple[float, ...]
+    """Of each wave's squared amplitude, in observations."""
+    variance: float
+    """About the waves, over all points."""
+
+    def start(self, times: Array, values: Array, weights: Array | None = None) -> State:
+        """From values of shape (time, points)."""
+        points = values.shape[1]
+        design = wave_columns(times, np.array(self.periods))
+        waves, moments = np.empty((design.shape[1], points)), np.empty((3, points))
+        for first in range(0, points, _POINTS):
+            part = np.s_[:, first : first + _POINTS]
+            seen = np.isfinite(values[part])
+            counted = seen * (1.0 if weights is None else np.nan_to_num(weights[part]))
+            # Fitting about one of the values keeps digits, and constant series exact.
+            offset = np.nan_to_num(np.fmax.reduce(values[part], axis=0)).astype(float)
+            shifted = np.where(seen, values[part] - offset, 0)
+            waves[part] = fit_waves(design, np.array(self.penalties), shifted, counted)
+            moments[part] = _moments(shifted - design @ waves[part], counted)
+            waves[part][0] += offset
+        return {"waves": waves, "moments": moments}
+
+    def cycle(self, state: State, times: Array) -> Array:
+        """The fitted constant and waves, (time, points)."""
+        return wave_columns(times, np.array(self.periods)) @ state["waves"]
+
+    def advance(self, state: State, anomalies: Array, weights: Array | None = None) -> None:
+        """Take in departures from `cycle`."""
+        seen = np.isfinite(anomalies)
+        counted = seen if weights is None else np.where(seen, weights, 0)
+        state["moments"] += _moments(np.where(seen, anomalies, 0), counted)
+
+    def level(self, state: State) -> Array:
+        """The mean departure from `cycle`, NaN at points never observed."""
+        count, total, _ = state["moments"]
+        return total / np.where(count > 0, count, np.nan)
+
+    def spread(self, state: State) -> Array:
+        """The variance of a new observation about the climatology."""
+        count, total, squares = state["moments"]
+        freedom = np.maximum(count - len(state["waves"]), 0)
+        about_mean = np.maximum(squares - total * self.level(state), 0)
+        # Two observations' worth of the common variance steadies short series.
+        return (about_mean + 2 * self.variance) / (freedom + 2) * (1 + 1 / np.maximum(count, 1))
+
+
+def _moments(anomalies: Array, weights: Array) -> Array:
+    weighted = weights * anomalies
+    return np.array([weights.sum(0), weighted.sum(0), (weighted * anomalies).sum(0)])

@@ -1,0 +1,148 @@
+"""Finding the periodic part of a variable: calendar cycles, tides and other sharp spectral lines.
+
+A wave counts when its power stands far above that of the frequencies beside it. So slow weather
+is not mistaken for a season, as it would be if the residuals were taken to be white.
+"""
+
+import numpy as np
+
+from ulmda.fields import Array, Record
+from ulmda.forecasting.climate import Climate, fit_waves, wave_columns
+from ulmda.forecasting.leads import columns, mean_square, variance
+
+_SERIES = 16
+_MOST_WAVES = 16
+_HARMONICS = 6
+_LONGEST_SPAN = 2**17
+# Power over its background. A line found by searching has had many more chances.
+_CALENDAR_RATIO, _SEARCH_RATIO = 4.0, 30.0
+
+
+def fit_climate(record: Record, search: bool = False) -> Climate:
+    """The harmonics of the record's cycles that stand out and, with `search`, any other line."""
+    sample = record.sample(2**18, steps=2**16)
+    block = max(sample, key=lambda part: np.isfinite(part.values).sum())
+    total = variance(sample)
+    if not (total and (search or record.cycles)) or len(block.times) < 8:
+        return Climate((), (), total)
+    # Patches of the same times together say more about the whole grid.
+    alike = [columns(part.values) for part in sample if np.array_equal(part.times, block.times)]
+    recent = block.times > block.times[-1] - _LONGEST_SPAN
+    times, values = block.times[recent], _some_series(np.hstack(alike)[recent])
+    if not values.size:
+        return Climate((), (), total)
+    lines = _Lines(times, values)
+    before = lines.residual_square
+    lines.add_calendar(record.cycles)
+    if search:
+        lines.add_peaks()
+    return Climate(*lines.shrunk(), total * lines.residual_square / before)
+
+
+def _some_series(values: Array) -> Array:
+    """A few well-observed series that vary, centred and of about unit size."""
+    counts = np.isfinite(values).sum(axis=0)
+    varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)
+    usable = np.flatnonzero(varies & (counts >= max(8, counts[varies].max(initial=0) / 2)))
+    chosen = values[:, np.random.default_rng(0).permutation(usable)[:_SERIES]].astype(float)
+    chosen -= np.nanmean(chosen, axis=0)
+    return chosen / np.sqrt(mean_square([chosen]))
+
+
+class _Lines:
+    """A growing set of frequencies, with the residuals of their least-squares fit."""
+
+    def __init__(self, times: Array, values: Array) -> None:
+        self.times = times - (times[0] + times[-1]) / 2
+        self.slots = np.rint(times - times[0]).astype(int)
+        self.span = int(self.slots[-1]) + 1
+        self.seen, self.values = np.isfinite(values).astype(float), np.nan_to_num(values)
+        self.count = self.seen.sum(axis=0).mean()
+        self._fit(np.empty(0))
+
+    @property
+    def residual_square(self) -> float:
+        return float(np.square(self.residuals).sum() / self.seen.sum())
+
+    def add_calendar(self, cycles: tuple[float, ...]) -> None:
+        for harmonic in range(1, _HARMONICS + 1):
+            for period in cycles:
+                if self.span >= 0.95 * period and 2 * harmonic <= period:
+                    self._try(harmonic / period, _CALENDAR_RATIO)
+        self.calendar = len(self.frequencies)
+
+    def add_peaks(self) -> None:
+        while len(self.frequencies) < _MOST_WAVES and self.residual_square > 1e-14:
+            power = self._periodogram(padding=4)
+            grid = np.arange(len(power)) / (4 * self.span)
+            # Three turns at least, or a wave cannot be told from a swing.
+            ratio = np.where(
+                grid * self.span >= 3, power / _background(power[::4], grid * self.span), 0
+            )
+            tall = np.where(ratio > _SEARCH_RATIO / 4, power, 0)
+            peaks = np.flatnonzero((tall > np.roll(tall, 1)) & (tall >= np.roll(tall, -1)))
+            tallest = peaks[np.argsort(-power[peaks])[:3]]
+            if not any(self._try(grid[peak], _SEARCH_RATIO, refine=True) for peak in tallest):
+                break
+
+    def shrunk(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Periods, and the penalties that shrink each wave by its share of the power there."""
+        size = len(self.frequencies)
+        squares = np.square(self.waves[1:]).mean(axis=1)
+        power = (squares[:size] + squares[size:]) * self.count / 4
+        floor = _background(self._periodogram(), self.frequencies * self.span)
+        penalties = self.count / 2 * floor / np.maximum(power - floor, floor)
+        return tuple((1 / self.frequencies).tolist()), tuple((penalties + 1e-6).tolist())
+
+    def _try(self, frequency: float, ratio: float, refine: bool = False) -> bool:
+        """Add a frequency if it is distinct, affordable and strong."""
+        kept, before = self.frequencies, self.residual_square
+        if 4 * len(kept) + 6 > self.count or (abs(kept - frequency) * self.span < 0.7).any():
+            return False
+        state = self.waves, self.residuals
+        self._fit(np.append(kept, frequency))
+        for _ in range(3 * refine):
+            self._refine()
+        power = (before - self.residual_square) * self.count / 2
+        if power > ratio * _background(self._periodogram(), self.frequencies[-1] * self.span):
+            return True
+        self.frequencies, (self.waves, self.residuals) = kept, state
+        return False
+
+    def _fit(self, frequencies: Array) -> None:
+        design = wave_columns(self.times, 1 / frequencies)
+        self.frequencies = frequencies
+        self.waves = fit_waves(design, np.full(len(frequencies), 1e-6), self.values, self.seen)
+        self.residuals = self.seen * (self.values - design @ self.waves)
+
+    def _refine(self) -> None:
+        """One Gauss-Newton step on the frequencies that the calendar does not give."""
+        cosines, sines = np.split(wave_columns(self.times, 1 / self.frequencies)[:, 1:], 2, axis=1)
+        even, odd = np.split(self.waves[1:].T, 2, axis=1)
+        # A first few series hold enough to place a line, and bound the memory.
+        some = slice(max(1, 2**16 // len(self.times)))
+        slopes = cosines[:, None] * odd[some] - sines[:, None] * even[some]
+        slopes *= (2 * np.pi * self.times[:, None] * self.seen[:, some])[:, :, None]
+        slopes = slopes.reshape(-1, len(self.frequencies))[:, self.calendar :]
+        step = np.linalg.lstsq(slopes.T @ slopes, slopes.T @ self.residuals[:, some].ravel())[0]
+        step = np.r_[np.zeros(self.calendar), step].clip(-0.25 / self.span, 0.25 / self.span)
+        self._fit(self.frequencies + step)
+
+    def _periodogram(self, padding: int = 1) -> Array:
+        """Of the residuals, averaged over the series, and scaled to the variance of white noise."""
+        lattice = np.zeros((self.values.shape[1], self.span))
+        lattice[:, self.slots] = self.residuals.T
+        transform = np.fft.rfft(lattice, padding * self.span)
+        return (np.square(transform.real) + np.square(transform.imag)).mean(axis=0) / self.count
+
+
+def _background(power: Array, bins: Array) -> Array:
+    """The smooth level of a periodogram at fractional bins, from medians over narrow bands."""
+    edges = [1]
+    while edges[-1] < len(power):
+        edges.append(edges[-1] + min(max(6, edges[-1] // 3), 32 + len(power) // 64))
+    edges[max(len(edges) - 2, 1) :] = [len(power)]
+    bands = list(zip(edges, edges[1:]))
+    # The median of exponential variables is ln 2 times their mean.
+    levels = [np.sort(power[a:b])[(b - a) // 2] / np.log(2) + 1e-30 for a, b in bands]
+    return np.exp(np.interp(bins, [(a + b - 1) / 2 for a, b in bands], np.log(levels)))
