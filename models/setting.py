@@ -23,6 +23,7 @@ MODELS = {
     "lorenz96-two-scale": "ulmda.models.two_scale:TwoScaleLorenz96",
     "qg": "ulmda.models.quasi_geostrophic:QuasiGeostrophic",
     "kuramoto-sivashinsky": "ulmda.models.kuramoto_sivashinsky:KuramotoSivashinsky",
+    "learned": "ulmda.methods.saved_model:load_model",
 }
 
 
