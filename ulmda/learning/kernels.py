@@ -1,8 +1,9 @@
 """Kernels, their algebra, and the radial ones. Only numpy is imported here."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,11 @@ from ulmda.errors import InputError
 
 # Beyond this exponent a kernel is flushed to zero, since denormal products are slow.
 _NEGLIGIBLE_EXPONENT = 80.0
+# With more features than this, distances are faster by a matrix product.
+_FEW_FEATURES = 16
+
+# What estimators take as a kernel: rows and centres in, a (rows, centres) matrix out.
+KernelFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Kernel(ABC):
@@ -90,7 +96,12 @@ class Radial(Kernel):
     def _squared_distances(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
         from scipy.spatial.distance import cdist
 
-        return cdist(apply_metric(X, self.metric), apply_metric(Z, self.metric), "sqeuclidean")
+        X, Z = apply_metric(X, self.metric), apply_metric(Z, self.metric)
+        if X.shape[1] <= _FEW_FEATURES:
+            return cdist(X, Z, "sqeuclidean")
+        middle = Z.mean(axis=0)
+        X, Z = X - middle, Z - middle
+        return (np.square(X).sum(axis=1)[:, None] + np.square(Z).sum(axis=1) - 2 * X @ Z.T).clip(0)
 
 
 @dataclass
@@ -102,6 +113,9 @@ class Gaussian(Radial):
 
     def slope(self, offset: ArrayLike) -> np.ndarray:
         return np.divide(offset, -(self.length**2)) * self.profile(offset)
+
+    def matrix(self, X: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        return _decay(self._squared_distances(X, Z) * (0.5 / self.length**2))
 
 
 @dataclass
@@ -150,7 +164,15 @@ def require_positive(**settings: float) -> None:
             raise InputError(f"{name} must be a positive number, not {value!r}")
 
 
+def require_count(**settings: int) -> None:
+    for name, value in settings.items():
+        if not (isinstance(value, Integral) and value > 0):
+            raise InputError(f"{name} must be a whole number above zero, not {value!r}")
+
+
 def _decay(exponent: np.ndarray) -> np.ndarray:
+    if np.max(exponent, initial=0) < _NEGLIGIBLE_EXPONENT:
+        return np.exp(-exponent)
     return np.exp(-np.minimum(exponent, _NEGLIGIBLE_EXPONENT)) * (exponent < _NEGLIGIBLE_EXPONENT)
 
 

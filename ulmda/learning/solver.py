@@ -28,6 +28,7 @@ class Solution:
     bias: np.ndarray  # (...), the targets' mean included
     C: float
     noise_var: np.ndarray  # (...), of a target of weight 1
+    target_var: np.ndarray  # (...), the weighted variance of the targets
     loo_error: np.ndarray  # (...), the weighted mean squared leave-one-out error
     root: np.ndarray  # root rootᵀ is `covariance`
 
@@ -116,7 +117,9 @@ class NormalEquations:
             noise[output] = np.square(residuals).sum(axis=0) / freedom[weights > 0].sum(axis=0)
 
         # Each output counts by its own variance, so that its unit does not matter.
-        best = _ratio(loo, np.square(centred).sum(axis=0)[:, None]).sum(axis=0).argmin()
+        squares = np.square(centred).sum(axis=0)
+        scores = _ratio(loo, squares[:, None]).sum(axis=0)
+        best = _choose(scores, np.median(freedom[weights > 0], axis=0))
         coefficients = vectors @ (gains[:, best, None] * moments)
         shape = targets.shape[1:]
         return Solution(
@@ -124,9 +127,17 @@ class NormalEquations:
             bias=(coefficients[-1] + self.origin + mean).reshape(shape),
             C=float(candidates[best]),
             noise_var=noise[:, best].reshape(shape),
+            target_var=(squares / weights.sum()).reshape(shape),
             loo_error=(loo[:, best] / weights.sum()).reshape(shape),
             root=vectors * np.sqrt(gains[:, best]),
         )
+
+
+def _choose(scores: np.ndarray, typical_freedom: np.ndarray) -> int:
+    """The smallest C that is as good as the best, so that rounding never decides."""
+    # Once the fit passes through the rows, the leave-one-out formula tends to 0 / 0.
+    trusted = typical_freedom >= min(1e-5, typical_freedom[0])
+    return int(np.argmax(scores <= scores[trusted].min() * (1 + 1e-4)))
 
 
 def _design(columns: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -143,7 +154,7 @@ def _candidates(C: float | ArrayLike) -> np.ndarray:
     candidates = np.ravel(C)
     for candidate in candidates.tolist() or [C]:
         require_positive(C=candidate)
-    return candidates.astype(float)
+    return np.sort(candidates.astype(float))
 
 
 def _check(columns: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
