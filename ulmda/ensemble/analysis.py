@@ -11,9 +11,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from ulmda.ensemble.compiled import compiled
 from ulmda.fields import Array
 
 Scheme = Literal["enkf", "etkf", "denkf"]
+_NO_PROJECTION = np.empty((0, 0))
 
 
 class Departures(NamedTuple):
@@ -28,74 +30,129 @@ class Departures(NamedTuple):
 
 
 def analyse_globally(scheme: Scheme, ensembles: Array, departures: Departures) -> None:
-    """Update ensembles (..., members, size) in place."""
-    anomalies = departures.anomalies
-    # The weights sum to zero, so any member will do as the origin that keeps digits.
-    change = ensembles - ensembles[..., :1, :]
+    """Update ensembles (layers, members, size) in place."""
+    _, anomalies, innovations = departures
     if anomalies.shape[0] <= anomalies.shape[1]:
-        ensembles += _among_members(scheme, anomalies, departures.innovations) @ change
+        _mix(ensembles, _among_members(scheme, anomalies, innovations), _NO_PROJECTION)
     else:
-        weights = _among_observations(scheme, anomalies, departures.innovations)
-        ensembles += weights @ (anomalies.T @ change)
+        _mix(ensembles, _among_observations(scheme, anomalies, innovations), anomalies.T.copy())
+
+
+def rotate(ensembles: Array, rng: np.random.Generator) -> None:
+    """Mix the members in place by a uniformly random rotation that keeps mean and covariance."""
+    count = ensembles.shape[1]
+    normals = rng.standard_normal(count * (count - 1) // 2)
+    _mix(ensembles, _random_turn(normals, count), _NO_PROJECTION)
 
 
 def _among_members(scheme: Scheme, anomalies: Array, innovations: Array) -> Array:
-    gram = anomalies @ anomalies.T
+    gram = anomalies.dot(anomalies.T)
+    pulls = innovations.dot(anomalies.T)
     if scheme == "etkf":
         root = _inverse_root(gram)
-        root += innovations @ anomalies.T @ root @ root
+        root += pulls.dot(root).dot(root)
         return _add_identity(root, -1.0)
-    pulls = innovations @ anomalies.T - (gram if scheme == "enkf" else 0.5 * gram)
-    return _divide(pulls, _add_identity(gram, 1.0))
+    return _divide(pulls - (gram if scheme == "enkf" else 0.5 * gram), gram)
 
 
 def _among_observations(scheme: Scheme, anomalies: Array, innovations: Array) -> Array:
-    gram = anomalies.T @ anomalies
+    gram = anomalies.T.dot(anomalies)
     if scheme == "etkf":
-        shrunk = _divide(anomalies, _add_identity(_inverse_root(gram), 1.0))
+        shrunk = _divide(anomalies.copy(), _inverse_root(gram))
     else:
         shrunk = anomalies if scheme == "enkf" else 0.5 * anomalies
-    return _divide(innovations - shrunk, _add_identity(gram, 1.0))
+    return _divide(innovations - shrunk, gram)
 
 
 def _add_identity(matrix: Array, times: float) -> Array:
-    matrix.ravel(order="K")[:: len(matrix) + 1] += times
+    matrix.ravel()[:: len(matrix) + 1] += times
     return matrix
 
 
-def _divide(rows: Array, matrix: Array) -> Array:
-    """rows @ inv(matrix), for a positive definite matrix."""
-    root = lapack.dtrtri(lapack.dpotrf(matrix.T)[0], overwrite_c=True)[0]
-    return rows @ root @ root.T
+def _divide(rows: Array, gram: Array) -> Array:
+    """rows (I + gram)⁻¹. It overwrites both."""
+    return lapack.dposv(_add_identity(gram, 1.0).T, rows.T, True, True, True)[1].T
 
 
+@compiled
 def _inverse_root(gram: Array) -> Array:
     """The symmetric (I + gram)^(-1/2), by scaled Newton-Schulz iterations.
 
     At the sizes of an ensemble, a dozen products cost a fraction of one eigendecomposition.
     """
-    top = 1.0 + math.sqrt(np.vdot(gram, gram))
-    identity = np.eye(len(gram))
-    root, inverse = (gram + identity) / top, identity / math.sqrt(top)
-    low = 1.0 / math.sqrt(top)  # The square roots of the iterated spectrum lie in [low, 1].
-    product = root
+    size, squares = len(gram), 0.0
+    for value in gram.ravel():
+        squares += value * value
+    top = 1 + math.sqrt(squares)
+    root, inverse, product = gram.copy(), np.zeros((size, size)), gram.copy()
+    for i in range(size):
+        root[i, i] = product[i, i] = gram[i, i] + 1
+        inverse[i, i] = 1.0
+    low = 1.0  # The square roots of the eigenvalues of `product` lie from low to sqrt(top).
     while True:
-        scale = math.sqrt(3.0 / (1.0 + low + low * low))
-        factor = (1.5 * scale) * identity - (0.5 * scale**3) * product
-        inverse = factor @ inverse
-        low = 0.5 * scale * low * (3.0 - (scale * low) ** 2)
-        if not low < 1.0 - 1e-11:
+        scale = math.sqrt(3 / (top + low * math.sqrt(top) + low * low))
+        for i in range(size):
+            for j in range(size):
+                product[i, j] *= -0.5 * scale**3
+            product[i, i] += 1.5 * scale
+        inverse = np.dot(product, inverse)
+        low, top = 0.5 * scale * low * (3 - (scale * low) ** 2), 1.0
+        if not low < 1 - 1e-11:
             return inverse
-        root = root @ factor
-        product = (inverse @ root) * math.sqrt(top)
+        root = np.dot(root, product)
+        product = np.dot(inverse, root)
 
 
-def rotate(ensembles: Array, rng: np.random.Generator) -> None:
-    """Mix the members in place by a uniformly random rotation that keeps mean and covariance."""
-    count = ensembles.shape[-2]
-    packed, scales = lapack.dgeqrf(rng.standard_normal((count - 1, count - 1)).T)[:2]
-    turn = lapack.dorgqr(packed, scales)[0] * np.sign(packed.diagonal())
-    basis = np.eye(count, count - 1, -1) - 1.0 / (count + math.sqrt(count))
-    basis[0] = -1.0 / math.sqrt(count)  # Orthonormal columns that each sum to zero.
-    mixture = basis @ _add_identity(turn, -1.0) @ basis.T
-    ensembles += mixture @ (ensembles - ensembles[..., :1, :])
+@compiled
+def _mix(ensembles: Array, weights: Array, projection: Array) -> None:
+    """Add weights @ projection @ anomalies to each layer."""
+    layers, count, size = ensembles.shape
+    anomalies = np.empty((count, size))
+    for layer in range(layers):
+        members = ensembles[layer]
+        for m in range(count):  # The weights sum to zero, so any member will do as the origin.
+            for j in range(size):
+                anomalies[m, j] = members[m, j] - members[0, j]
+        change = np.dot(weights, np.dot(projection, anomalies) if len(projection) else anomalies)
+        for m in range(count):
+            for j in range(size):
+                members[m, j] += change[m, j]
+
+
+@compiled
+def _random_turn(normals: Array, count: int) -> Array:
+    """Q - I, for Q drawn uniformly from the orthogonal matrices that keep the vector of ones.
+
+    Reflection k takes axis k to a random direction among the first k + 1 axes, which builds a
+    uniform matrix of one size less. Reflecting the last axis onto the ones then turns it into Q.
+    """
+    turn, normal = np.zeros((count, count)), np.empty(count)
+    used = 0
+    for k in range(count):
+        turn[k, k] = 1.0
+        length = 0.0
+        for i in range(k + 1):
+            normal[i] = normals[used + i] if k < count - 1 else 1.0
+            length += normal[i] * normal[i]
+        used += k + 1
+        normal[k] -= math.sqrt(length)
+        _reflect(turn, normal, k + 1)
+    turn = turn.T.copy()
+    _reflect(turn, normal, count)
+    for k in range(count):
+        turn[k, k] -= 1.0
+    return turn
+
+
+@compiled
+def _reflect(matrix: Array, normal: Array, size: int) -> None:
+    """Reflect the columns of the leading `size` by `size` block in the plane across `normal`."""
+    along, length = np.zeros(size), 0.0
+    for i in range(size):
+        length += normal[i] * normal[i]
+        for j in range(size):
+            along[j] += normal[i] * matrix[i, j]
+    for i in range(size if length > 0 else 0):
+        share = 2 * normal[i] / length
+        for j in range(size):
+            matrix[i, j] -= share * along[j]

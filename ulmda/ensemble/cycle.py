@@ -7,30 +7,37 @@ from functools import cached_property
 
 import numpy as np
 
+from ulmda.ensemble import inflation
 from ulmda.ensemble.analysis import Departures, Scheme, analyse_globally, rotate
-from ulmda.ensemble.inflation import adapt, first_control, inflate, moments, warm_up
 from ulmda.ensemble.local import analyse_locally
 from ulmda.ensemble.localisation import Localisation
+from ulmda.ensemble.statistics import compare, moments, recentre
 from ulmda.errors import DivergedError
 from ulmda.fields import Array
 
 State = dict[str, Array]
 """`members` (members, size), their `mean` and `std`, and counters: numeric arrays of fixed size."""
 
-SHARPEST = 1e12
-"""The most variance, in units of the noise's, that one analysis takes in with digits to spare."""
+MODEL_ERROR, PERTURBATION, ROTATION = range(3)
+LOST = 3.0
+"""The running misfit above which a filter has lost track. On track, it is 1."""
+SETTLING = 100
+"""Analyses during which a new filter may be off track."""
+_EQUAL_WEIGHTS = np.empty(0)
 
 
 class Streams:
     """Random numbers that depend on the seed and a count alone, however a run is cut."""
 
     def __init__(self, seed: int) -> None:
-        self._rng = np.random.Generator(np.random.Philox(seed))
-        self._origin = self._rng.bit_generator.state
+        self._bits = np.random.SFC64(seed)
+        self._rng, self._seeded = np.random.Generator(self._bits), self._bits.state
 
     def at(self, purpose: int, count: int) -> np.random.Generator:
-        self._origin["state"]["counter"][2:] = count, purpose
-        self._rng.bit_generator.state = self._origin
+        words = self._seeded["state"]["state"]
+        words[0], words[1] = count, purpose
+        self._bits.state = self._seeded
+        self._bits.random_raw(24, output=False)  # The generator's own way to stir in a seed.
         return self._rng
 
 
@@ -38,18 +45,17 @@ class Streams:
 class Filter:
     """A filter's settings. It is cheap to make: give each thread its own.
 
-    Observations are of the first columns of the state. Any columns after those, such as a
-    model's coefficients, are estimated too, though not under localisation.
+    Observations are values of the state's first columns.
     """
 
     step: Callable[[Array], Array]
-    """One model step of states (rows, size). It may overwrite them."""
+    """One model step of states (rows, size), as a new array."""
     scheme: Scheme
     noise_std: float
-    inflation: float | Array | None = None
-    """Multiplies the anomalies after each analysis: one number, one a column, or self-tuned."""
+    inflation: float | None = None
+    """Multiplies the anomalies after each analysis. None tunes it as the filter runs."""
     model_error: float | Array = 0.0
-    """The std of the noise added at each model step: one number, or one a column."""
+    """The std of the noise added at each model step: one number, or one for each point."""
     rotate: bool = False
     localisation: Localisation | None = None
     seed: int = 0
@@ -67,92 +73,101 @@ class Filter:
     def start(self, members: Array) -> State:
         """The state before any observation. Unobserved points never inflate past this spread."""
         members = np.array(members, float, order="C")
-        mean, std = moments(members)
+        mean, std = np.empty((2, members.shape[1]))
+        moments(members, mean, std)
         return {
             "members": members,
             "mean": mean,
             "std": std,
             "ceiling": std.copy(),
             "drift": np.zeros_like(mean),
-            "control": first_control(),
-            "counts": np.zeros(2, np.int64),  # Model steps and analyses so far.
+            "control": inflation.first_control(),
+            "steps": np.array(0),
+            "track": np.array([0.0, 1.0, 0.0]),  # Analyses, running misfit, analyses off track.
         }
 
     def forecast(self, state: State, steps: int = 1) -> State:
         """The state after `steps` model steps. The one given is left as it was."""
-        members, drift = state["members"], state["drift"]
-        count = len(members)
-        # One more row, offset from the first member, carries the drift through the model.
-        adaptive = self.inflation is None
-        rows = np.concatenate([members, members[:1] + drift]) if adaptive else members.copy()
-        done = int(state["counts"][0])
+        state = dict(state)
+        rows, done = state["members"], int(state["steps"])
+        count, size = rows.shape
+        if self.inflation is None:
+            # One more row, offset from the first member, carries the drift through the model.
+            rows = np.concatenate([rows, rows[:1] + state["drift"]])
         for index in range(done, done + steps):
             rows = self.step(rows)
             if self._noisy:
-                noise = self._streams.at(0, index).standard_normal(members.shape)
-                noise = (noise - noise.mean(axis=0)) * self.model_error
-                rows = rows + noise[np.arange(len(rows)) % count]
-        rows = np.ascontiguousarray(rows, float)
-        mean, std = moments(rows[:count])
-        if not std.max() < 1e150:
-            raise DivergedError(f"the ensemble diverged: it blew up at model step {done + steps}")
-        return {
-            **state,
-            "members": rows[:count],
-            "mean": mean,
-            "std": std,
-            "drift": rows[count] - rows[0] if adaptive else drift,
-            "control": state["control"].copy(),
-            "counts": state["counts"] + (steps, 0),
-        }
+                noise = self._streams.at(MODEL_ERROR, index).standard_normal((count, size))
+                noise = recentre(noise, 1.0, np.zeros(size)) * self.model_error
+                rows[:count] += noise
+                rows[count:] += noise[0]
+        rows = np.ascontiguousarray(rows, float) if steps else rows.copy()
+        members, mean, std = rows[:count], np.empty(size), np.empty(size)
+        if not moments(members, mean, std) < 1e300:
+            raise DivergedError(f"the ensemble diverged: it blew up by model step {done + steps}")
+        if self.inflation is None:
+            state["drift"] = rows[count] - rows[0]
+        state.update(members=members, mean=mean, std=std, steps=np.array(done + steps))
+        return state
 
     def analyse(
         self, state: State, values: Array, weights: Array | None = None, window: Array | None = None
-    ) -> None:
-        """Take in one time's flat `values` (NaN where missing), changing `state`.
+    ) -> Array | None:
+        """Take in one time's flat `values`, NaN where missing, changing `state` from `forecast`.
 
         A smoother passes a `window` (layers, members, size) of ensembles to update together,
-        one of which is the state's.
+        one of which is the state's. Returns each point's inflation, if anything was observed.
         """
-        points = np.flatnonzero(np.isfinite(values))
-        if not points.size:
-            return
-        members, prior_mean, prior_std = state["members"], state["mean"], state["std"]
+        members, analyses = state["members"], int(state["track"][0])
+        weights = _EQUAL_WEIGHTS if weights is None else np.array(weights, float)
+        points, anomalies, innovations, scales, misfit = compare(
+            members, state["mean"], state["std"], np.array(values, float), weights, self.noise_std
+        )
+        if not len(points):
+            return None
         ensembles = members[None] if window is None else window
-        analyses = int(state["counts"][1])
-        unit = math.sqrt(len(members) - 1)
-        scale = np.full(len(points), 1 / self.noise_std)
-        if weights is not None:
-            scale *= np.sqrt(weights[points])
-        spread = prior_std[points] * scale
-        variance = spread @ spread
-        if variance > SHARPEST:
-            scale *= math.sqrt(SHARPEST / variance)
-        centre = prior_mean[points]
-        innovations = (values[points] - centre) * scale
-        anomalies = (members.take(points, axis=1) - centre) * (scale / unit)
-        pulls = innovations[None]
+        self._update(ensembles, Departures(points, anomalies, innovations), analyses)
+        posterior = np.empty((2, members.shape[1]))
+        mean, std = posterior[0], posterior[1]
+        moments(members, mean, std)
+        factor = self.inflation
+        if factor is None:
+            prior, pulls = np.array([state["mean"], state["std"]]), innovations[0] * scales
+            signs = inflation.follow_drift(state["drift"], prior, posterior, points, pulls)
+            state["control"] = state["control"].copy()
+            factor = inflation.adapt(state["control"], analyses, *signs, 0 if self._noisy else 0.1)
+        if self.warm_up:
+            factor = max(factor, inflation.warm_up(analyses))
+        state.update(mean=mean, std=std, track=_tracked(state["track"], misfit))
+        return inflation.inflate(members, mean, std, float(factor), state["ceiling"], points)
+
+    def _update(self, ensembles: Array, departures: Departures, analyses: int) -> None:
         if self.scheme == "enkf":
-            noise = self._streams.at(1, analyses).standard_normal(anomalies.shape)
-            pulls = noise + (innovations - noise.mean(axis=0))
-        departures = Departures(points, anomalies, pulls / unit)
+            points, anomalies, innovations = departures
+            noise = self._streams.at(PERTURBATION, analyses).standard_normal(anomalies.shape)
+            perturbed = recentre(noise, 1 / math.sqrt(len(noise) - 1), innovations[0])
+            departures = Departures(points, anomalies, perturbed)
         if self.localisation is None:
             analyse_globally(self.scheme, ensembles, departures)
         else:
             analyse_locally(self.scheme, ensembles, departures, self.localisation)
         if self.rotate:
-            rotate(ensembles, self._streams.at(2, analyses))
-        mean, std = moments(members)
-        factor = self.inflation
-        if factor is None:
-            drift = state["drift"]
-            agreement = innovations @ (drift[points] * scale)
-            kept = (std / np.maximum(prior_std, 1e-300)) ** 2
-            lost = 1 - math.sqrt(kept[points].mean())
-            factor = adapt(state["control"], analyses, agreement, lost)
-            state["drift"] = np.clip(drift * kept + (mean - prior_mean), -3 * std, 3 * std)
-        if self.warm_up:
-            factor = np.maximum(factor, 1 + warm_up(analyses))
-        state["mean"] = mean
-        state["std"] = inflate(members, mean, std, factor, state["ceiling"], points)
-        state["counts"][1] += 1
+            rotate(ensembles, self._streams.at(ROTATION, analyses))
+
+
+def divergence(state: State) -> tuple[str, ...]:
+    """A sentence for the user, if the filter has been off track."""
+    analyses, misfit, lost = state["track"].tolist()
+    if lost < 20 and misfit <= LOST:
+        return ()
+    when = f"at {lost:.0f} of {analyses:.0f} observed times" if lost >= 20 else "at the end"
+    return (
+        f"the filter diverged {when}: its errors were far above its spread. Check the model and "
+        "noise_std, or use more members, inflation, model_error or localisation",
+    )
+
+
+def _tracked(track: Array, misfit: float) -> Array:
+    analyses, running, lost = track.tolist()
+    running += (min(misfit, 20.0) - running) / 20  # Capped, so that one outlier is no divergence.
+    return np.array([analyses + 1, running, lost + (running > LOST and analyses >= SETTLING)])

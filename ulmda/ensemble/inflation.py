@@ -9,23 +9,23 @@ oppose. Unlike a match of variances, this does not hinge on an exact noise level
 import math
 
 import numpy as np
-from numba import njit
 
+from ulmda.ensemble.compiled import compiled
 from ulmda.fields import Array
 
 PACE = 0.03
+"""The relative change in (inflation - 1) that an agreement of typical size makes."""
 CAUTION = 0.05
-LEAST = 0.1
-"""The least share of the spread lost in analyses that inflation gives back."""
-MOST = 1.0
+"""A lean upwards, since too little inflation costs far more than too much."""
+MOST = 2.0
 MEMORY = 50
 WARM_UP = 400
 """Analyses over which a first ensemble locks on to the observations."""
 
 
 def warm_up(analyses: int) -> float:
-    """Extra inflation while an ensemble too small to span the state finds where errors grow."""
-    return 4 / (analyses + 10) * max(0.0, 1 - analyses / WARM_UP)
+    """The least inflation while an ensemble too small to span the state finds where errors grow."""
+    return 1 + 4 / (analyses + 10) * max(0.0, 1 - analyses / WARM_UP)
 
 
 def first_control() -> Array:
@@ -33,44 +33,61 @@ def first_control() -> Array:
     return np.array([0.05, 0.0, 0.0])
 
 
-def adapt(control: Array, analyses: int, agreement: float, lost: float) -> float:
-    """Update `control` from one analysis, and return the inflation."""
+def adapt(control: Array, analyses: int, agreement: float, lost: float, least: float) -> float:
+    """Update `control` from one analysis, and return the inflation.
+
+    It gives back at least the share `least` of the spread that analyses usually remove.
+    """
     excess, power, usual = control.tolist()
     rate = 1 / min(analyses + 1, MEMORY)
-    power += rate * (agreement**2 - power)
+    power += rate * (agreement * agreement - power)
     usual += rate * (min(lost, 0.2) - usual)
-    if power > 0:
+    if 0 < power < math.inf:
         excess *= math.exp(PACE * (agreement / math.sqrt(power) + CAUTION))
-    excess = min(max(excess, LEAST * usual, 1e-6), MOST)
+    excess = min(max(excess, least * usual, 1e-4), MOST - 1)
     control[:] = excess, power, usual
     return 1 + excess
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def moments(members: Array) -> tuple[Array, Array]:
-    """The mean and the standard deviation of the members."""
-    count, size = members.shape
-    mean, std = np.zeros(size), np.zeros(size)
-    for m in range(count):
-        for j in range(size):
-            mean[j] += members[m, j]
-    for j in range(size):
-        mean[j] /= count
-    for m in range(count):
-        for j in range(size):
-            std[j] += (members[m, j] - mean[j]) ** 2
-    for j in range(size):
-        std[j] = math.sqrt(std[j] / (count - 1))
-    return mean, std
+@compiled
+def follow_drift(
+    drift: Array, prior: Array, posterior: Array, points: Array, pulls: Array
+) -> tuple[float, float]:
+    """Add an analysis to the drift. Returns the agreement, and the share of spread lost.
+
+    `prior` and `posterior` are (mean, std). `pulls` are the innovations over their variance.
+    """
+    agreement = kept = 0.0
+    for j in range(len(drift)):
+        if not math.isfinite(drift[j]):  # Its row alone blew up.
+            drift[j] = 0.0
+    for i, j in enumerate(points):
+        agreement += pulls[i] * drift[j]
+        kept += posterior[1, j] / prior[1, j] if prior[1, j] > 0 else 1.0
+    for j in range(len(drift)):
+        fading = (posterior[1, j] / prior[1, j]) ** 2 if prior[1, j] > 0 else 0.0
+        moved = fading * drift[j] + posterior[0, j] - prior[0, j]
+        # Held within the ensemble, the drift stays a state that the model can step.
+        drift[j] = min(max(moved, -3 * posterior[1, j]), 3 * posterior[1, j])
+    return agreement, 1 - kept / len(points)
 
 
+@compiled
 def inflate(
-    members: Array, mean: Array, std: Array, factor: float | Array, ceiling: Array, observed: Array
+    members: Array, mean: Array, std: Array, inflation: float, ceiling: Array, points: Array
 ) -> Array:
-    """Multiply the anomalies in place, but not past `ceiling` where unobserved. Gives the std."""
-    factors = np.minimum(factor, np.maximum(ceiling / np.maximum(std, 1e-300), 1.0))
-    factors[observed] = factor if np.ndim(factor) == 0 else factor[observed]
-    members -= mean
-    members *= factors
-    members += mean
-    return std * factors
+    """Multiply the anomalies and `std` in place, and return the factor used at each point.
+
+    Away from the observed `points`, it never takes the spread above `ceiling`.
+    """
+    factors = np.empty(len(std))
+    for j in range(len(std)):
+        factors[j] = min(inflation, ceiling[j] / std[j] if ceiling[j] > std[j] else 1.0)
+    for j in points:
+        factors[j] = inflation
+    for j in range(len(std)):
+        std[j] *= factors[j]
+    for m in range(len(members)):
+        for j in range(len(std)):
+            members[m, j] += (factors[j] - 1) * (members[m, j] - mean[j])
+    return factors

@@ -8,9 +8,9 @@ so one Chebyshev recurrence gives them, with no factorisation, for a whole patch
 import math
 
 import numpy as np
-from numba import njit
 
 from ulmda.ensemble.analysis import Departures, Scheme, analyse_globally
+from ulmda.ensemble.compiled import compiled
 from ulmda.ensemble.localisation import LANES, Localisation
 from ulmda.fields import Array
 
@@ -44,16 +44,17 @@ def analyse_locally(
         for point, taper in zip(points[points >= 0], localisation.taper.T[points >= 0]):
             used = (near >= 0) & (taper > 0)
             if used.any():
-                tapered = _tapered(departures, near[used], taper[used])
-                analyse_globally(scheme, ensembles[..., point : point + 1], tapered)
+                column = ensembles[..., point, None].copy()
+                analyse_globally(scheme, column, _tapered(departures, near[used], taper[used]))
+                ensembles[..., point, None] = column
 
 
 def _tapered(departures: Departures, columns: Array, taper: Array) -> Departures:
-    points, anomalies, innovations = (part[..., columns] for part in departures)
+    points, anomalies, innovations = (part.take(columns, axis=-1) for part in departures)
     return Departures(points, anomalies * np.sqrt(taper), innovations * np.sqrt(taper))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _analyse_patches(
     ensembles: Array,
     anomalies: Array,
@@ -77,7 +78,7 @@ def _analyse_patches(
     return left
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _local_sums(anomalies: Array, innovations: Array, sources: Array, taper: Array) -> Array:
     """Rows of LANES: the lower triangle of S diag(taper) Sᵀ, then each S diag(taper) d."""
     count, rows = len(anomalies), len(innovations)
@@ -105,7 +106,7 @@ def _local_sums(anomalies: Array, innovations: Array, sources: Array, taper: Arr
     return np.dot(products, weights)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _spectral_bound(sums: Array, count: int) -> float:
     """The largest Frobenius norm of A - I in the patch."""
     squares = np.zeros(LANES)
@@ -122,7 +123,7 @@ def _spectral_bound(sums: Array, count: int) -> float:
     return math.sqrt(largest)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _chebyshev_series(width: float, shrinkage: tuple[float, float, float]) -> Array:
     """Coefficients (terms, 2) of f(λ) - 1 and 1/λ, for λ from 1 to 1 + width."""
     decay = width / (math.sqrt(1 + width) + 1) ** 2
@@ -141,7 +142,7 @@ def _chebyshev_series(width: float, shrinkage: tuple[float, float, float]) -> Ar
     return series
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _update(members: Array, points: Array, sums: Array, series: Array, width: float) -> None:
     count = len(members)
     previous, current = np.zeros((count, LANES)), np.zeros((count, LANES))
@@ -173,7 +174,7 @@ def _update(members: Array, points: Array, sums: Array, series: Array, width: fl
                 members[m, points[lane]] += change[m, lane] + shift[lane]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled
 def _recur(sums: Array, current: Array, previous: Array, scale: float, factor: float) -> None:
     """previous = factor * (scale * (A - I) - I) current - previous."""
     count = len(current)
