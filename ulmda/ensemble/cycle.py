@@ -111,12 +111,16 @@ class Filter:
         return state
 
     def analyse(
-        self, state: State, values: Array, weights: Array | None = None, window: Array | None = None
+        self,
+        state: State,
+        values: Array,
+        weights: Array | None = None,
+        window: tuple[Array, int] | None = None,
     ) -> Array | None:
         """Take in one time's flat `values`, NaN where missing, changing `state` from `forecast`.
 
-        A smoother passes a `window` (layers, members, size) of ensembles to update together,
-        one of which is the state's. Returns each point's inflation, if anything was observed.
+        A smoother passes a `window`: ensembles (layers, members, size) to update together, and
+        which is the state's. Returns each point's inflation, if anything was observed.
         """
         members, analyses = state["members"], int(state["track"][0])
         weights = _EQUAL_WEIGHTS if weights is None else np.array(weights, float)
@@ -125,8 +129,8 @@ class Filter:
         )
         if not len(points):
             return None
-        ensembles = members[None] if window is None else window
-        self._update(ensembles, Departures(points, anomalies, innovations), analyses)
+        departures = Departures(points, anomalies, innovations)
+        self._update(*(window or (members[None], 0)), departures, analyses)
         posterior = np.empty((2, members.shape[1]))
         mean, std = posterior[0], posterior[1]
         moments(members, mean, std)
@@ -134,14 +138,14 @@ class Filter:
         if factor is None:
             prior, pulls = np.array([state["mean"], state["std"]]), innovations[0] * scales
             signs = inflation.follow_drift(state["drift"], prior, posterior, points, pulls)
-            state["control"] = state["control"].copy()
+            state["control"] = state["control"].copy()  # It is shared with earlier states.
             factor = inflation.adapt(state["control"], analyses, *signs, 0 if self._noisy else 0.1)
         if self.warm_up:
             factor = max(factor, inflation.warm_up(analyses))
         state.update(mean=mean, std=std, track=_tracked(state["track"], misfit))
         return inflation.inflate(members, mean, std, float(factor), state["ceiling"], points)
 
-    def _update(self, ensembles: Array, departures: Departures, analyses: int) -> None:
+    def _update(self, ensembles: Array, newest: int, departures: Departures, analyses: int) -> None:
         if self.scheme == "enkf":
             points, anomalies, innovations = departures
             noise = self._streams.at(PERTURBATION, analyses).standard_normal(anomalies.shape)
@@ -150,7 +154,7 @@ class Filter:
         if self.localisation is None:
             analyse_globally(self.scheme, ensembles, departures)
         else:
-            analyse_locally(self.scheme, ensembles, departures, self.localisation)
+            analyse_locally(self.scheme, ensembles, departures, self.localisation, newest)
         if self.rotate:
             rotate(ensembles, self._streams.at(ROTATION, analyses))
 

@@ -17,15 +17,23 @@ from ulmda.fields import Array
 SHRINKAGE = {"enkf": (0.0, 1.0, 0.0), "denkf": (0.5, 0.5, 0.0), "etkf": (0.0, 0.0, 1.0)}
 """The weights of 1, 1/λ and λ^(-1/2) in f."""
 TOLERANCE = 1e-10
+PAST_TOLERANCE = 1e-4
 WIDEST_SPECTRUM = 1000.0
 MOST_MEMBERS = 128
 """Beyond these two, solving point by point is cheaper than the recurrence."""
 
 
 def analyse_locally(
-    scheme: Scheme, ensembles: Array, departures: Departures, localisation: Localisation
+    scheme: Scheme,
+    ensembles: Array,
+    departures: Departures,
+    localisation: Localisation,
+    newest: int = 0,
 ) -> None:
-    """Update ensembles (layers, members, size) in place."""
+    """Update ensembles (layers, members, size) in place.
+
+    All but the `newest` are a smoother's past, which feeds nothing and needs fewer digits.
+    """
     columns = np.full(ensembles.shape[-1] + 1, -1)  # The last answers for beyond the edges.
     columns[departures.points] = np.arange(len(departures.points))
     sources = columns[localisation.neighbours]
@@ -39,6 +47,7 @@ def analyse_locally(
             sources,
             localisation.taper,
             SHRINKAGE[scheme],
+            newest,
         )
     for points, near in zip(localisation.points[left], sources[left]):
         for point, taper in zip(points[points >= 0], localisation.taper.T[points >= 0]):
@@ -63,6 +72,7 @@ def _analyse_patches(
     sources: Array,
     taper: Array,
     shrinkage: tuple[float, float, float],
+    newest: int,
 ) -> Array:
     """Returns which patches it left alone, as too ill-conditioned."""
     count = len(anomalies)
@@ -72,8 +82,10 @@ def _analyse_patches(
         width = _spectral_bound(sums, count)
         left[patch] = width > WIDEST_SPECTRUM
         if 0 < width <= WIDEST_SPECTRUM:
-            series = _chebyshev_series(width, shrinkage)
+            fine = _chebyshev_series(width, shrinkage, TOLERANCE)
+            rough = _chebyshev_series(width, shrinkage, PAST_TOLERANCE)
             for layer in range(len(ensembles)):
+                series = fine if layer == newest else rough
                 _update(ensembles[layer], points[patch], sums, series, width)
     return left
 
@@ -124,10 +136,12 @@ def _spectral_bound(sums: Array, count: int) -> float:
 
 
 @compiled
-def _chebyshev_series(width: float, shrinkage: tuple[float, float, float]) -> Array:
+def _chebyshev_series(
+    width: float, shrinkage: tuple[float, float, float], tolerance: float
+) -> Array:
     """Coefficients (terms, 2) of f(λ) - 1 and 1/λ, for λ from 1 to 1 + width."""
     decay = width / (math.sqrt(1 + width) + 1) ** 2
-    terms = 1 + int(math.log(TOLERANCE) / math.log(decay))
+    terms = 1 + int(math.log(tolerance) / math.log(decay))
     series = np.zeros((terms, 2))
     for node in range(terms):
         x = math.cos(math.pi * (node + 0.5) / terms)
@@ -177,11 +191,26 @@ def _update(members: Array, points: Array, sums: Array, series: Array, width: fl
 @compiled
 def _recur(sums: Array, current: Array, previous: Array, scale: float, factor: float) -> None:
     """previous = factor * (scale * (A - I) - I) current - previous."""
-    count = len(current)
+    count, weight = len(current), factor * scale
     for m in range(count):
         for lane in range(LANES):
             previous[m, lane] = -factor * current[m, lane] - previous[m, lane]
-        for n in range(count):
-            row = m * (m + 1) // 2 + n if n <= m else n * (n + 1) // 2 + m
+        for n in range(0, count - 3, 4):  # Four columns at once save three stores in four.
+            a, b, c, d = _pair(m, n), _pair(m, n + 1), _pair(m, n + 2), _pair(m, n + 3)
             for lane in range(LANES):
-                previous[m, lane] += factor * scale * sums[row, lane] * current[n, lane]
+                previous[m, lane] += weight * (
+                    sums[a, lane] * current[n, lane]
+                    + sums[b, lane] * current[n + 1, lane]
+                    + sums[c, lane] * current[n + 2, lane]
+                    + sums[d, lane] * current[n + 3, lane]
+                )
+        for n in range(count - count % 4, count):
+            a = _pair(m, n)
+            for lane in range(LANES):
+                previous[m, lane] += weight * sums[a, lane] * current[n, lane]
+
+
+@compiled
+def _pair(m: int, n: int) -> int:
+    """The row of a symmetric matrix's entry in its lower triangle."""
+    return max(m, n) * (max(m, n) + 1) // 2 + min(m, n)

@@ -1,5 +1,6 @@
 """Which observations reach which points, and how strongly."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -65,6 +66,14 @@ def radius_for(observations: float, shape: tuple[int, ...], share: float = 1.0) 
     for size in shape:
         totals *= np.clip(1.41 * radii, 1, size)  # The taper's integral is 1.41 half-widths.
     return float(radii[min(np.searchsorted(totals, observations), len(radii) - 1)])
+
+
+def working_values(shape: tuple[int, ...], radius: float, members: int) -> int:
+    """About how many numbers `localise` and a local analysis hold at once."""
+    sides = compact_shape(shape, LANES)
+    patches = math.prod(-(-size // side) for size, side in zip(shape, sides))
+    reach = math.prod(side + int(min(4 * radius, 2 * size)) for size, side in zip(shape, sides))
+    return reach * ((len(shape) + 3) * (patches + 2 * LANES) + 2 * min(members, 128) ** 2)
 
 
 def _cells(sides: Array) -> Array:

@@ -63,7 +63,7 @@ class Window:
         slot, filled = time % self.depth, self._ensembles[: time + 1]
         filled[slot], self._aside[slot] = state["members"], 0.0
         state["members"] = filled[slot]
-        factors = cycle.analyse(state, values, weights, filled)
+        factors = cycle.analyse(state, values, weights, (filled, slot))
         if factors is not None and factors.max() > 1:
             _set_aside(filled, self._aside, factors, slot)
 

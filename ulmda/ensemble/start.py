@@ -27,3 +27,14 @@ def scatter(
     """`count` states scattered round one time's flat `values`, or round `level` in their gaps."""
     noise = rng.standard_normal((count, values.size))
     return np.where(np.isfinite(values), values, level) + spread * (noise - noise.mean(axis=0))
+
+
+def covers(members: Array, points: Array, values: Array, noise_std: float) -> bool:
+    """Whether an ensemble is about as wide as its distance from some early observations."""
+    observed = members[:, points]
+    variance = observed.var(axis=0, ddof=1).mean()
+    misfit = np.mean((values - observed.mean(axis=0)) ** 2)
+    narrowest = max((misfit - noise_std**2) / 4, noise_std**2 / 400)
+    return bool(
+        narrowest <= variance <= 1e4 * (misfit + noise_std**2) and np.isfinite(members).all()
+    )
