@@ -1,0 +1,1 @@
+"""Studies that use ulmda and are not shipped with it."""
