@@ -1,15 +1,20 @@
 """How far an estimate lies from a truth, and whether its error bars are honest."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy.special import erf
 
+from ulmda.datasets.clock import Clock, is_dated
+from ulmda.datasets.gaps import Validity
+from ulmda.datasets.labels import SUFFIXES
+from ulmda.datasets.meaning import find_meaning
+from ulmda.datasets.series import decoded
 from ulmda.errors import InputError
 
-COMPANIONS = ("_std", "_filled", "_members")
 MEANINGS = {
     "rmsd": "root of the mean squared error",
     "bias": "mean of the estimate minus the truth",
@@ -26,20 +31,24 @@ def score(
     truth: xr.Dataset | xr.DataArray,
     var: str | None = None,
     truth_var: str | None = None,
+    *,
+    by: Sequence[str] = (),
 ) -> xr.Dataset:
     """Scores over all the points and times whose coordinates the two share.
 
     `var` is compared with `truth_var`: by default the variable `truth` if there is one, else
-    the same name. Dimensions that the truth lacks, such as `lead`, are kept, and several
-    variables lie along `variable`. Without `NAME_std`, spread and coverage are NaN and the
-    CRPS is the mean absolute error.
+    the same name. Dimensions that the truth lacks, such as `lead`, are kept, as are those
+    named in `by`; several variables lie along `variable`. Without `NAME_std`, spread and
+    coverage are NaN and the CRPS is the mean absolute error.
     """
     if not all(isinstance(data, xr.Dataset | xr.DataArray) for data in (estimate, truth)):
         raise InputError("score takes two xarray Datasets or DataArrays")
     if isinstance(estimate, xr.DataArray):
         estimate = estimate.to_dataset(name=var or estimate.name or "estimate")
+    estimate, truth = decoded(estimate), decoded(truth) if isinstance(truth, xr.Dataset) else truth
     names = [var] if var else _estimated(estimate, truth, truth_var)
-    scores = [_score_one(estimate, name, _reference(truth, name, truth_var)) for name in names]
+    by = [by] if isinstance(by, str) else by
+    scores = [_score_one(estimate, name, _reference(truth, name, truth_var), by) for name in names]
     result = scores[0]
     if len(names) > 1:
         result = xr.concat(scores, "variable", join="outer").assign_coords(variable=names)
@@ -52,7 +61,7 @@ def _estimated(
     estimate: xr.Dataset, truth: xr.Dataset | xr.DataArray, truth_var: str | None
 ) -> list[str]:
     """The variables to score when none is named."""
-    companions = {f"{name}{suffix}" for name in estimate for suffix in COMPANIONS}
+    companions = {f"{name}{suffix}" for name in estimate for suffix in SUFFIXES}
     names = [str(k) for k in estimate if k not in companions and estimate[k].dtype.kind in "fiu"]
     names = [name for name in names if f"{name}_std" in estimate] or names
     single = truth.name if isinstance(truth, xr.DataArray) else truth_var
@@ -81,18 +90,28 @@ def _variable(dataset: xr.Dataset, name: str, role: str) -> xr.DataArray:
     return dataset[name]
 
 
-def _score_one(estimate: xr.Dataset, name: str, truth: xr.DataArray) -> xr.Dataset:
+def _score_one(
+    estimate: xr.Dataset, name: str, truth: xr.DataArray, by: Sequence[str]
+) -> xr.Dataset:
     mean = _variable(estimate, name, "estimate")
-    if absent := [str(dim) for dim in truth.dims if dim not in mean.dims]:
-        raise InputError(f"the truth has the dimension {', '.join(absent)}, and {name} has not")
+    truth = truth.squeeze([d for d in truth.dims if d not in mean.dims and truth.sizes[d] == 1])
+    if absent := [str(dim) for dim in (*truth.dims, *by) if dim not in mean.dims]:
+        raise InputError(f"the estimate {name} lacks the dimension {', '.join(absent)}")
     ours, theirs = {}, {}
     for dim in truth.dims:
         ours[dim], theirs[dim] = _matching(mean, truth, dim)
-    true = truth.variable.isel(theirs).astype(float)
-    error = mean.variable.isel(ours).astype(float) - true.where(np.isfinite(true))
+    mean, true = mean.isel(ours), truth.variable.isel(theirs).astype(float)
+    true = true.where(~Validity().rejects(true))
+    error = mean.variable.astype(float) - true
+    # Its attributes say whether a variable is a direction, given a sample that could be one.
+    compass = np.array([[0.0], [359.0]])
+    if circle := find_meaning(name, mean.variable, compass, (-math.inf, math.inf)).circle:
+        error = (error + circle[1] / 2) % circle[1] - circle[1] / 2
     std = estimate[f"{name}_std"].variable.isel(ours) if f"{name}_std" in estimate else None
-    kept = {dim: mean[dim] for dim in mean.dims if dim not in truth.dims and dim in mean.coords}
-    return _statistics(error, std, np.isfinite(true), list(truth.dims)).assign_coords(kept)
+    scores = _statistics(error, std, true.notnull(), [dim for dim in truth.dims if dim not in by])
+    return scores.assign_coords(
+        {dim: mean[dim].variable for dim in scores.dims if dim in mean.coords}
+    )
 
 
 def _statistics(
@@ -135,10 +154,11 @@ def _matching(
             sizes = f"{estimate.sizes[dim]} and {truth.sizes[dim]}"
             raise InputError(f"{dim} has the sizes {sizes}, and no coordinates to align them on")
         return slice(None), slice(None)
-    axes = estimate[dim], truth[dim]
-    if any(axes[0].attrs.get(key) != axes[1].attrs.get(key) for key in ("units", "calendar")):
-        axes = _dates(axes[0]), _dates(axes[1])
-    ours, theirs = axes[0].to_index(), axes[1].to_index()
+    ours, theirs = estimate.get_index(dim), truth.get_index(dim)
+    if is_dated(estimate[dim].variable) or is_dated(truth[dim].variable):
+        clock, other = Clock.of(estimate[dim].variable), Clock.of(truth[dim].variable)
+        ours = pd.Index(clock.numbers(estimate[dim].values))
+        theirs = pd.Index(clock.convert(other.numbers(truth[dim].values), other))
     if ours.equals(theirs):
         return slice(None), slice(None)
     unique = np.flatnonzero(~ours.duplicated() & ours.notna())
@@ -148,18 +168,7 @@ def _matching(
         # Numbers that were computed, or stored as float32, differ in their last digits.
         gaps = np.concatenate([np.diff(np.unique(axis.dropna())) for axis in (ours, theirs)])
         nearness = {"method": "nearest", "tolerance": 0.01 * gaps.min() if gaps.size else 1e-6}
-    try:
-        found = ours.get_indexer(theirs, **nearness)
-    except TypeError:
-        raise InputError(f"{dim} has another calendar in the truth than in the estimate") from None
+    found = ours.get_indexer(theirs, **nearness)
     if (found < 0).all():
         raise InputError(f"the estimate and the truth share no value of {dim}")
     return unique[found[found >= 0]], np.flatnonzero(found >= 0)
-
-
-def _dates(axis: xr.DataArray) -> xr.DataArray:
-    """Numbers that count from a date, as dates. Any other axis stays as it is."""
-    try:
-        return xr.decode_cf(xr.Dataset({"axis": axis.variable.to_base_variable()}))["axis"]
-    except ValueError:
-        raise InputError(f"{axis.name} has other units in the truth than in the estimate") from None
