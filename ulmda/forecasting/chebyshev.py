@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from ulmda.fields import Array, Block
-from ulmda.forecasting.leads import columns
+from ulmda.forecasting.leads import columns, fill_gaps
 from ulmda.learning.kernels import Gaussian, Matern
 
 MEMORY = 48
@@ -139,14 +139,9 @@ def _windows(block: Block, memory: int, count: int) -> Array:
     rows, points = np.nonzero(seen[:-1] & seen[1:] & (np.diff(block.times) < 2)[:, None])
     some = np.random.default_rng(0).permutation(len(rows))[:count]
     rows, points = rows[some], points[some]
-    if not len(rows):
-        return np.empty((0, memory + 4))
-    # The series are laid end to end, so that one interpolation fills the gaps of all.
-    times = block.times - block.times[0]
-    axis = (times + (times[-1] + 1) * np.arange(values.shape[1])[:, None])[seen.T]
-    ends = np.cumsum(np.r_[0, seen.sum(axis=0)])
-    origins = times[rows] + (times[-1] + 1) * points
-    wanted = origins[:, None] + np.arange(1 - memory, 5)
-    wanted = wanted.clip(axis[ends[points], None], axis[ends[points + 1] - 1, None])
-    windows = np.interp(wanted, axis, values.T[seen.T])
+    wanted = block.times[rows, None] + np.arange(1 - memory, 5)
+    places = np.interp(wanted, block.times, np.arange(len(values)))
+    filled, lower = fill_gaps(block.times, values), places.astype(int)
+    below, above = (filled[row, points[:, None]] for row in (lower, np.ceil(places).astype(int)))
+    windows = below + (places - lower) * (above - below)
     return windows - windows[:, memory - 1, None]

@@ -59,10 +59,10 @@ class ErrorCurve:
         return min(max(rise / np.log(self.leads[-1] / self.leads[earlier]), 0.0), 2.0)
 
 
-def persistence_errors(sample: Sequence[Block]) -> ErrorCurve:
+def persistence_errors(sample: Sequence[Block], rungs: int = len(LADDER)) -> ErrorCurve:
     """Mean squared changes, at leads up to half of the sample's span."""
     squares = np.full(len(LADDER), np.nan)
-    for rung, lead in enumerate(LADDER):
+    for rung, lead in enumerate(LADDER[:rungs]):
         changes = []
         for block in sample:
             if rung == 0 or 2 * lead <= np.ptp(block.times):
@@ -92,3 +92,32 @@ def latest(times: Array, values: Array) -> tuple[Array, Array]:
     rows = len(times) - 1 - seen[::-1].argmax(axis=0)
     last = np.take_along_axis(values, np.expand_dims(rows, 0), axis=0)[0]
     return np.asarray(last), np.where(np.isfinite(last), times[rows], np.nan)
+
+
+def leads_since(seen: Array, times: Array) -> Array:
+    """Steps (time, points) since each point's last observation; one column if all agree."""
+    newest = np.fmax.reduce(seen)
+    return times[:, None] - (seen if (seen < newest).any() else newest)
+
+
+def along_ladder(rungs: Array, leads: Array) -> Array:
+    """Values (rungs, points) interpolated to leads (time, points or 1), and held at the ends."""
+    places = np.interp(np.fmax(leads, 0), LADDER[: len(rungs)], np.arange(len(rungs)))
+    lower, point = places.astype(int), np.arange(rungs.shape[1])
+    below, above = rungs[lower, point], rungs[np.minimum(lower + 1, len(rungs) - 1), point]
+    return below + (places - lower) * (above - below)
+
+
+def fill_gaps(times: Array, values: Array) -> Array:
+    """(time, points) with straight lines across the gaps, and the first and last values held."""
+    seen = np.isfinite(values)
+    if seen.all():
+        return values
+    rows, last = np.arange(len(times))[:, None], len(times) - 1
+    before = np.maximum.accumulate(np.where(seen, rows, seen.argmax(axis=0)))
+    after = np.minimum.accumulate(np.where(seen, rows, last - seen[::-1].argmax(axis=0))[::-1])[
+        ::-1
+    ]
+    left, right = (np.take_along_axis(values, side, axis=0) for side in (before, after))
+    spans = np.where(after > before, times[after] - times[before], np.inf)
+    return left + (right - left) * (times[:, None] - times[before]) / spans

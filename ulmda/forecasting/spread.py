@@ -58,8 +58,16 @@ class Skill:
         # A new observation removes this share of the one-step variance.
         return own * (1 - (1 - self.noise_share) * np.clip(1 - leads, 0, 1))
 
+    def share_lost(self, leads: Array) -> Array:
+        """How far the error has come, from 0 at one step to 1 at the climatology's."""
+        rise = self.forecast(leads) - self.one_step
+        return (
+            rise / np.maximum(self.climatology(leads) - self.one_step, abs(rise) + 1e-300)
+        ).clip(0)
+
     def past_errors(self, horizon: int) -> dict[str, Array]:
+        """NaN at leads that the record was too short to try."""
         leads = np.arange(1.0, horizon + 1)
-        return {
-            name: getattr(self, name)(leads) for name in ("forecast", "persistence", "climatology")
-        }
+        tried = np.where(leads <= self.persistence.leads[-1], leads, np.nan)
+        names = ("forecast", "persistence", "climatology")
+        return {name: getattr(self, name)(tried) + 0 * tried for name in names}

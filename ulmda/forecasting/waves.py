@@ -36,7 +36,7 @@ def fit_climate(record: Record, search: bool = False) -> Climate:
     lines.add_calendar(record.cycles)
     if search:
         lines.add_peaks()
-    return Climate(*lines.shrunk(), total * lines.residual_square / before)
+    return Climate(*lines.shrunk(record.cycles), total * lines.residual_square / before)
 
 
 def _some_series(values: Array) -> Array:
@@ -73,6 +73,7 @@ class _Lines:
 
     def add_peaks(self) -> None:
         while len(self.frequencies) < _MOST_WAVES and self.residual_square > 1e-14:
+            self._release()
             power = self._periodogram(padding=4)
             grid = np.arange(len(power)) / (4 * self.span)
             # Three turns at least, or a wave cannot be told from a swing.
@@ -85,14 +86,29 @@ class _Lines:
             if not any(self._try(grid[peak], _SEARCH_RATIO, refine=True) for peak in tallest):
                 break
 
-    def shrunk(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
-        """Periods, and the penalties that shrink each wave by its share of the power there."""
+    def shrunk(self, cycles: tuple[float, ...]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Periods, and the penalties that shrink each wave by the background's share of it."""
         size = len(self.frequencies)
         squares = np.square(self.waves[1:]).mean(axis=1)
         power = (squares[:size] + squares[size:]) * self.count / 4
         floor = _background(self._periodogram(), self.frequencies * self.span)
-        penalties = self.count / 2 * floor / np.maximum(power - floor, floor)
-        return tuple((1 / self.frequencies).tolist()), tuple((penalties + 1e-6).tolist())
+        # A year and a day are expected. Other waves were picked for their size, which flatters it.
+        floor *= np.where(np.isin(self.frequencies, 1 / np.array(cycles)), 1, _CALENDAR_RATIO)
+        kept = power > floor
+        penalties = self.count / 2 * floor[kept] / (power - floor)[kept] + 1e-6
+        return tuple((1 / self.frequencies[kept]).tolist()), tuple(penalties.tolist())
+
+    def _release(self) -> None:
+        """Let the calendar's frequencies move if that helps much: a tide may lie beside one."""
+        if not self.calendar:
+            return
+        state, before = (self.frequencies, self.waves, self.residuals), self.residual_square
+        fixed, self.calendar = self.calendar, 0
+        for _ in range(3):
+            self._refine()
+        floor = _background(self._periodogram(), state[0][:fixed] * self.span).max()
+        if (before - self.residual_square) * self.count / 2 <= _SEARCH_RATIO * floor:
+            self.calendar, (self.frequencies, self.waves, self.residuals) = fixed, state
 
     def _try(self, frequency: float, ratio: float, refine: bool = False) -> bool:
         """Add a frequency if it is distinct, affordable and strong."""

@@ -8,7 +8,7 @@ from ulmda.fields import Array, Block, Estimate, Record
 from ulmda.forecasting.chebyshev import Choices, tune
 from ulmda.forecasting.extrapolator import LONGEST_REACH, Extrapolator
 from ulmda.forecasting.feed import largest_jump, new_feed, take_in, without_spikes
-from ulmda.forecasting.leads import LADDER, columns, persistence_errors, variance
+from ulmda.forecasting.leads import LADDER, columns, leads_since, persistence_errors, variance
 from ulmda.forecasting.rehearsal import rehearse
 from ulmda.forecasting.spread import Skill
 from ulmda.forecasting.waves import fit_climate
@@ -64,28 +64,21 @@ class Extrapolation(Forecaster):
         return self.extrapolator.predict(state, times)[0][None]
 
 
-def leads_since(seen: Array, times: Array) -> Array:
-    """Steps (time, points) since each point's last observation; one column if all agree."""
-    return times[:, None] - (seen[:1] if (seen == seen[0]).all() else seen)
-
-
 def fit_extrapolation(method: Pointwise, record: Record, horizon: int) -> Extrapolation:
-    raw = record.sample(SAMPLE)
-    jump = largest_jump(raw)
-    sample = [without_spikes(block, jump) for block in raw]
-    first = draft(method, sample)
+    sample, jump = screened(record.sample(SAMPLE))
+    noise_std, changes = noise_level(method, sample), persistence_errors(sample, rungs=1)
+    climate = fit_climate(record)
     fitted = Extrapolation(
-        extrapolator=first[0],
-        skill=first[1],
+        extrapolator=tune_extrapolator(method, sample, noise_std),
+        skill=Skill(changes, changes, changes, noise_std),
         jump=np.inf,
         points=tile_points(len(record.times)),
         horizon=horizon,
     )
-    climate, changes = fit_climate(record), first[1].persistence
 
     def measured(fitted: Extrapolation) -> Skill:
         squares = [rung.squares for rung in rehearse(fitted, fitted.means, sample, climate)]
-        return Skill.of(np.array(squares), changes, climate.variance, fitted.skill.noise_std)
+        return Skill.of(np.array(squares), changes, climate.variance, noise_std)
 
     skill = measured(fitted)
     # A polynomial is followed until it misses by more than two random values differ.
@@ -97,18 +90,22 @@ def fit_extrapolation(method: Pointwise, record: Record, horizon: int) -> Extrap
     return fitted.model_copy(update={"skill": measured(fitted), "jump": jump})
 
 
-def draft(method: Method, sample: list[Block]) -> tuple[Extrapolator, Skill]:
-    """The tuned filters, and persistence's skill to stand in until theirs is measured."""
+def tune_extrapolator(method: Method, sample: list[Block], noise_std: float) -> Extrapolator:
     choices = Choices(**{key.name: getattr(method, key.name, None) for key in fields(Choices)})
-    changes = persistence_errors(sample)
-    skill = Skill(changes, changes, changes, _noise_std(method, sample))
-    scale = (skill.one_step / 2) ** 0.5 or 1.0
-    noise = min(skill.noise / scale**2, 1.0)
-    return Extrapolator(tune(sample, choices), choices.memory, scale, noise), skill
+    # Half of the squared change stands in for the one-step error until that is measured.
+    scale = float(persistence_errors(sample, rungs=1)(1.0) / 2) ** 0.5 or 1.0
+    share = min(noise_std / scale, 1.0) ** 2
+    return Extrapolator(tune(sample, choices), choices.memory, scale, share)
 
 
-def _noise_std(method: Method, sample: list[Block]) -> float:
+def noise_level(method: Method, sample: list[Block]) -> float:
     if method.noise_std is not None:
         return method.noise_std
     block = max(sample, key=lambda part: np.isfinite(part.values).sum())
     return float(np.nan_to_num(Pointwise().smoother(Record.of(block)).noise_std))
+
+
+def screened(raw: list[Block]) -> tuple[list[Block], float]:
+    """The sample without spikes, and the jump that marks one."""
+    jump = largest_jump(raw)
+    return [without_spikes(block, jump) for block in raw], jump

@@ -1,0 +1,111 @@
+"""Weights for several forecasts, from their past errors.
+
+Errors against noisy observations are a noisy guide, so the weights leave the better baseline only
+as far as the evidence goes: first towards the best single forecast, then towards the best mixture.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from ulmda.fields import Array
+from ulmda.forecasting.leads import LADDER, ErrorCurve
+from ulmda.forecasting.rehearsal import Misses
+
+_NEGLIGIBLE = 0.02
+_BATCHES = 40
+
+
+def best_mixture(products: Array) -> Array:
+    """The weights w ≥ 0 with sum 1 that minimise wᵀ products w, by trying every support."""
+    size = len(products)
+    products = products / (np.median(products.diagonal()) or 1) + 1e-12 * np.eye(size)
+    products += 1e-9 * np.diag(products.diagonal())
+    supports = np.array(list(product((1.0, 0.0), repeat=size))[:-1])
+    systems = np.where(supports[:, None] * supports[:, :, None], products, np.eye(size))
+    weights = np.linalg.solve(systems, supports[:, :, None])[:, :, 0]
+    weights /= weights.sum(axis=1, keepdims=True)
+    errors = ((weights @ products) * weights).sum(axis=1)
+    return weights[np.where((weights >= 0).all(axis=1), errors, np.inf).argmin()]
+
+
+def weigh(misses: Misses, lead: int, allowed: Array) -> Array:
+    """Weights of the rows of `misses`, of which the first three are baselines."""
+    errors = misses.errors[allowed]
+    products = errors @ errors.T
+    squares, pure = products.diagonal(), np.eye(len(errors))
+    weights = pure[squares[: allowed[:3].sum()].argmin()]
+    for candidate in pure[squares.argmin()], best_mixture(products):
+        gains = np.square(weights @ errors) - np.square(candidate @ errors)
+        weights = weights + _confidence(gains, misses.times, lead) * (candidate - weights)
+    # A trace of a far worse forecast does harm, and any trace costs its state.
+    weights = np.where(weights > _NEGLIGIBLE, weights, 0)
+    full = np.zeros(len(allowed))
+    full[allowed] = weights / weights.sum()
+    return full
+
+
+def _confidence(gains: Array, times: Array, lead: int) -> float:
+    """From 0 to 1, that the mean gain is real. Cases less than a lead apart count as one."""
+    length = max(lead, np.ptp(times) / _BATCHES)
+    batches = np.unique((times - times.min()) // length, return_inverse=True)[1]
+    total, count = gains.sum(), batches.max() + 1
+    if total <= 0 or count == 1:
+        return 0.5 * (total > 0)
+    deviations = np.bincount(batches, gains / total - 1 / len(gains))
+    return float(-np.expm1(-0.5 / (deviations @ deviations * count / (count - 1) + 1e-12)))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """For each lead that was rehearsed. Beyond the last they fade into the climatology's."""
+
+    leads: tuple[float, ...]
+    rows: tuple[tuple[float, ...], ...]
+    correlation: float
+    """Of forecast and outcome at the last lead. Each such lead further multiplies by it."""
+
+    @classmethod
+    def fit(cls, rungs: Sequence[Misses], allowed: Array) -> tuple["Weights", Array]:
+        """Also the mean squares (rungs, 3) of climatology, persistence and the blend."""
+        leads, rows, squares = [], [], np.full((len(rungs), 3), np.nan)
+        correlation = 0.9
+        for misses, lead, among, square in zip(rungs, LADDER, allowed, squares):
+            if misses.times.size:
+                leads.append(float(lead))
+                rows.append(weigh(misses, lead, among))
+                square[:] = *misses.squares[:2], np.square(rows[-1] @ misses.errors).mean()
+                correlation = np.sqrt(max(1 - square[2] / square[0], 0)) if square[0] else 0.0
+        if not rows:
+            leads, rows = [1.0], [np.eye(allowed.shape[1])[1]]
+        table = tuple(tuple(row.tolist()) for row in rows)
+        return cls(tuple(leads), table, float(correlation)), squares
+
+    def __call__(self, leads: Array) -> Array:
+        """Shape (forecasts, *leads.shape)."""
+        weights = np.array([np.interp(leads, self.leads, column) for column in self._columns])
+        if (leads > self.leads[-1]).any():
+            fade = self.correlation ** np.fmax(leads / self.leads[-1] - 1, 0)
+            weights *= np.where(fade > 1e-3, fade, 0)
+            weights[0] += 1 - weights.sum(axis=0)
+        return weights
+
+    def reach(self, member: int) -> int:
+        """How many rungs of the ladder a member is needed for."""
+        used = np.flatnonzero(self._columns[member])
+        return LADDER.index(int(self.leads[used[-1]])) + 1 if used.size else 0
+
+    def continued(self, forecast: ErrorCurve, climatology: ErrorCurve) -> ErrorCurve:
+        """The forecast's errors, with those that the fading implies."""
+        turns, last = 2.0 ** np.arange(1, 13), forecast.squares[-1]
+        ceiling = np.maximum(climatology(turns * self.leads[-1]), last)
+        tail = ceiling - (ceiling - last) * self.correlation ** (2 * turns - 2)
+        leads = forecast.leads + tuple((turns * self.leads[-1]).tolist())
+        return ErrorCurve(leads, forecast.squares + tuple(tail.tolist()))
+
+    @cached_property
+    def _columns(self) -> Array:
+        return np.array(self.rows).T
