@@ -134,16 +134,18 @@ class Filter:
         posterior = np.empty((2, members.shape[1]))
         mean, std = posterior[0], posterior[1]
         moments(members, mean, std)
-        factor = self.inflation
-        if factor is None:
-            prior, pulls = np.array([state["mean"], state["std"]]), innovations[0] * scales
-            signs = inflation.follow_drift(state["drift"], prior, posterior, points, pulls)
-            state["control"] = state["control"].copy()  # It is shared with earlier states.
-            factor = inflation.adapt(state["control"], analyses, *signs, 0 if self._noisy else 0.1)
+        factor = self.inflation or self._adapt(state, posterior, points, innovations[0] * scales)
         if self.warm_up:
             factor = max(factor, inflation.warm_up(analyses))
         state.update(mean=mean, std=std, track=_tracked(state["track"], misfit))
         return inflation.inflate(members, mean, std, float(factor), state["ceiling"], points)
+
+    def _adapt(self, state: State, posterior: Array, points: Array, pulls: Array) -> float:
+        prior = np.array([state["mean"], state["std"]])
+        agreement, lost = inflation.follow_drift(state["drift"], prior, posterior, points, pulls)
+        state["control"] = state["control"].copy()  # It is shared with earlier states.
+        least = 0.0 if self._noisy else 0.1  # Model error already keeps an ensemble alive.
+        return inflation.adapt(state["control"], state["track"], agreement, lost, least)
 
     def _update(self, ensembles: Array, newest: int, departures: Departures, analyses: int) -> None:
         if self.scheme == "enkf":
@@ -162,9 +164,10 @@ class Filter:
 def divergence(state: State) -> tuple[str, ...]:
     """A sentence for the user, if the filter has been off track."""
     analyses, misfit, lost = state["track"].tolist()
-    if lost < 20 and misfit <= LOST:
+    often = lost >= max(20, analyses / 50)
+    if not often and misfit <= LOST:
         return ()
-    when = f"at {lost:.0f} of {analyses:.0f} observed times" if lost >= 20 else "at the end"
+    when = f"at {lost:.0f} of {analyses:.0f} observed times" if often else "at the end"
     return (
         f"the filter diverged {when}: its errors were far above its spread. Check the model and "
         "noise_std, or use more members, inflation, model_error or localisation",

@@ -17,6 +17,8 @@ PACE = 0.03
 """The relative change in (inflation - 1) that an agreement of typical size makes."""
 CAUTION = 0.05
 """A lean upwards, since too little inflation costs far more than too much."""
+RESTRAINT = 7.0
+"""A lean downwards while the spread is wider than the errors, which it then feeds."""
 MOST = 2.0
 MEMORY = 50
 WARM_UP = 400
@@ -33,17 +35,18 @@ def first_control() -> Array:
     return np.array([0.05, 0.0, 0.0])
 
 
-def adapt(control: Array, analyses: int, agreement: float, lost: float, least: float) -> float:
-    """Update `control` from one analysis, and return the inflation.
+def adapt(control: Array, track: Array, agreement: float, lost: float, least: float) -> float:
+    """Update `control` from one analysis and the filter's `track` so far, and return the inflation.
 
     It gives back at least the share `least` of the spread that analyses usually remove.
     """
-    excess, power, usual = control.tolist()
+    (excess, power, usual), (analyses, misfit, _) = control.tolist(), track.tolist()
     rate = 1 / min(analyses + 1, MEMORY)
     power += rate * (agreement * agreement - power)
     usual += rate * (min(lost, 0.2) - usual)
     if 0 < power < math.inf:
-        excess *= math.exp(PACE * (agreement / math.sqrt(power) + CAUTION))
+        lean = CAUTION - RESTRAINT * usual * max(1 - misfit, 0)
+        excess *= math.exp(PACE * (agreement / math.sqrt(power) + lean))
     excess = min(max(excess, least * usual, 1e-4), MOST - 1)
     control[:] = excess, power, usual
     return 1 + excess

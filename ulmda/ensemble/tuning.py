@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +15,21 @@ from ulmda.fields import Array
 RADIUS_STEP = 1.5
 
 
+class Findings(NamedTuple):
+    """Means over the observations, at each time of a run."""
+
+    count: Array
+    error: Array
+    """The squared innovation."""
+    noise: Array
+    """An estimate of the noise's variance."""
+    removed: Array
+    """The share of the spread that the analysis removed."""
+
+
 @dataclass(frozen=True)
 class Pilot:
-    """Times that have observations. A run settles on the first two thirds and is tried on the rest."""
+    """The first times that have observations, as (time, points)."""
 
     steps: Array
     """The model steps before each time."""
@@ -31,22 +44,36 @@ class Pilot:
     def trial(self) -> range:
         return range(self.settling.stop, len(self.steps))
 
-    def run(self, cycle: Filter, state: State, times: range) -> tuple[State, Array]:
-        """The last state, and for each time: the observations' count, their mean squared
-        innovation, its mean product with the residual, and the share of spread removed.
-        """
+    def earliest(self, count: int) -> tuple[Array, Array]:
+        """The points and values of `count` observations, spread over as few times as have them."""
+        times, points = np.nonzero(np.isfinite(self.values[:count]))
+        last = np.searchsorted(times, times[:count][-1], "right") - 1
+        chosen = np.unique(np.linspace(0, last, count).astype(int))
+        return points[chosen], self.values[times[chosen], points[chosen]]
+
+    def density(self) -> float:
+        """The share of points observed, near those that are."""
+        seen = np.isfinite(self.values)
+        near = sum((seen & np.roll(seen, shift, axis=1)).sum() for shift in range(1, 5))
+        return float(max(seen.mean(), near / 4 / seen.sum()))
+
+    def run(self, cycle: Filter, state: State, times: range) -> tuple[State, Findings]:
         found = np.empty((len(times), 4))
         for row, time in zip(found, times):
             state = cycle.forecast(state, int(self.steps[time]))
-            values, weights = self.values[time], self.weights[time]
-            seen = np.isfinite(values)
-            innovations, before = (values - state["mean"])[seen], state["std"][seen].sum()
-            factors = cycle.analyse(state, values, weights)
-            weighted = weights[seen] * innovations / len(innovations)
-            residuals, after = (values - state["mean"])[seen], (state["std"] / factors)[seen].sum()
-            removed = 1 - after / before if before > 0 else 0.0
-            row[:] = len(weighted), weighted @ innovations, weighted @ residuals, removed
-        return state, found
+            seen = np.isfinite(self.values[time])
+            values, weights = self.values[time, seen], self.weights[time, seen]
+            innovations, before = values - state["mean"][seen], state["std"][seen]
+            factors = cycle.analyse(state, self.values[time], self.weights[time])
+            after = (state["std"] / factors)[seen].sum()
+            # Each has the noise's variance as its mean in a well-tuned filter: the innovation
+            # times the residual (Desroziers), and its square scaled by the noise's share in it.
+            share = 1 / (1 + weights * (before / cycle.noise_std) ** 2)
+            noise = innovations * (values - state["mean"][seen] + innovations * share) / 2
+            removed = 1 - after / before.sum() if before.any() else 0.0
+            count = len(values)
+            row[:] = count, weights @ innovations**2 / count, weights @ noise / count, removed
+        return state, Findings(*found.T)
 
 
 def noise_bound(pilot: Pilot) -> float:
@@ -61,20 +88,17 @@ def noise_bound(pilot: Pilot) -> float:
 
 
 def find_noise(pilot: Pilot, cycle: Filter, state: State, least: float) -> float:
-    """Lower the filter's noise level to what it meets, never under `least`.
-
-    The product of innovation and residual has the noise's variance as its mean (Desroziers).
-    """
+    """Lower the filter's noise level to what it meets, stage by stage, never under `least`."""
     bound, total = cycle.noise_std, len(pilot.steps)
     stages = max(1, min(total // 10, np.isfinite(pilot.values).sum() // 50, 20))
     levels = []
     for stage in range(stages):
         times = range(stage * total // stages, (stage + 1) * total // stages)
         state, found = pilot.run(cycle, state, times)
-        variance = np.average(found[:, 2], weights=found[:, 0])
+        variance = np.average(found.noise, weights=found.count)
         levels.append(min(max(variance, least**2), bound**2))
         cycle = replace(cycle, noise_std=math.sqrt(levels[-1]))
-    return math.sqrt(np.mean(levels[stages // 2 :]))
+    return math.sqrt(np.median(levels[stages // 2 :]))
 
 
 def find_radius(
@@ -89,7 +113,7 @@ def find_radius(
     def errors(radius: float) -> Array:
         try:
             trial = replace(cycle, localisation=localise(radius))
-            return pilot.run(trial, state, pilot.trial)[1][:, 1]
+            return pilot.run(trial, state, pilot.trial)[1].error
         except DivergedError:
             return np.full(len(pilot.trial), 1e100)
 
@@ -109,6 +133,6 @@ def find_radius(
     return radius
 
 
-def memory(found: Array) -> float:
+def memory(found: Findings) -> float:
     """The observed times over which a run's analyses remove all but 1/e of the spread."""
-    return 1 / max(float(found[len(found) // 2 :, 3].mean()), 1e-3)
+    return 1 / max(float(found.removed[len(found.removed) // 2 :].mean()), 1e-3)

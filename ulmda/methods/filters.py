@@ -2,7 +2,7 @@
 
 import os
 from functools import partial
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -18,7 +18,7 @@ from ulmda.models import ModelSetting
 
 Members = Annotated[int, Field(ge=2)]
 SHORTEST_LAG, LONGEST_LAG = 8, 100
-EARLY = 256
+_PASSED_ON = ("scheme", "model", "members", "inflation", "model_error", "rotate", "radius", "seed")
 
 
 class EnsembleFilter(Method):
@@ -77,44 +77,51 @@ class EnsembleFilter(Method):
         """The filter, and if asked, how many times it remembers."""
         per_step = self._steps_per_observation(record)
         pilot = _pilot(record, per_step)
-        times, points = np.nonzero(np.isfinite(pilot.values))
-        early = np.linspace(0, np.searchsorted(times, times[:EARLY][-1], "right") - 1, EARLY)
-        times, points = (index[np.unique(early.astype(int))] for index in (times, points))
-        values = pilot.values[times, points]
+        # An ensemble can take in about as many observations at a point as it has members.
+        guess = radius_for(1.5 * self.members, self.model.shape, pilot.density())
+        fitted = self._with_noise(pilot, per_step, guess)
+        wants_radius = self.always_local and self.radius is None
+        if wants_radius:
+            fitted = fitted.model_copy(update={"radius": guess})
+        if not (wants_radius or wants_memory) or not pilot.settling:
+            return fitted, None
+        cycle, state = fitted.begin(pilot.values[0])
+        state, found = pilot.run(cycle, state, pilot.settling)
+        if wants_radius:
+            layout = partial(localise, self.model.shape, self.model.periodic)
+            radius = tuning.find_radius(pilot, cycle, state, guess, layout)
+            fitted = fitted.model_copy(update={"radius": radius})
+        return fitted, tuning.memory(found) if wants_memory else None
+
+    def _with_noise(self, pilot: tuning.Pilot, per_step: float, radius: float) -> FittedFilter:
+        """The settings as given, and the noise level."""
+        points, values = pilot.earliest(256)
         # Noise-free observations still need a noise level, far below anything of interest.
         least = 1e-6 * float(values.std() or np.abs(values).max() or 1)
-        guess = radius_for(1.5 * self.members, self.model.shape, np.isfinite(pilot.values).mean())
-        given: dict[str, Any] = {key: getattr(self, key) for key in _PASSED_ON}
+        noise_std = tuning.noise_bound(pilot) if self.noise_std is None else self.noise_std
         fitted = FittedFilter(
-            **given,
+            **{key: getattr(self, key) for key in _PASSED_ON},
             method=type(self).__name__.lower(),
-            noise_std=max(
-                tuning.noise_bound(pilot) if self.noise_std is None else self.noise_std, least
-            ),
-            radius=guess if self.always_local and self.radius is None else self.radius,
+            noise_std=max(noise_std, least),
             steps_per_observation=per_step,
             early_points=points.tolist(),
             early_values=values.tolist(),
         )
-        if self.noise_std is None:
-            fitted = fitted.model_copy(update={"noise_std": _noise(fitted, pilot, guess, least)})
-        if fitted.radius == self.radius and not wants_memory:
-            return fitted, None
-        cycle = fitted.cycle()
-        state = cycle.start(fitted.first_ensemble(pilot.values[0]))
-        state, found = pilot.run(cycle, state, pilot.settling)
-        if fitted.radius != self.radius:
-            layout = partial(localise, self.model.shape, self.model.periodic)
-            radius = tuning.find_radius(pilot, cycle, state, guess, layout)
-            fitted = fitted.model_copy(update={"radius": radius})
-        return fitted, tuning.memory(found) if wants_memory and len(found) else None
+        if self.noise_std is not None:
+            return fitted
+        # A filter that has lost track takes its errors for noise, so ask one that stays on it.
+        spans = self.members > pilot.values.shape[1]
+        safe = {"scheme": "etkf", "inflation": None, "radius": None if spans else radius}
+        cycle, state = fitted.model_copy(update=safe).begin(pilot.values[0])
+        noise_std = tuning.find_noise(pilot, cycle, state, least)
+        return fitted.model_copy(update={"noise_std": noise_std})
 
     def _steps_per_observation(self, record: Record) -> float:
         if self.steps_per_observation is not None:
             per_step = float(self.steps_per_observation)
         elif record.step is None:
             raise InputError(
-                "the times are dates: set steps_per_observation, the model steps from one to the next"
+                "the times are dates: set steps_per_observation, the model steps between two"
             )
         else:
             per_step = record.step / self.model.dt
@@ -122,9 +129,6 @@ class EnsembleFilter(Method):
             per_step = round(per_step)
         model_steps(np.diff(record.times), per_step)
         return per_step
-
-
-_PASSED_ON = ("scheme", "model", "members", "inflation", "model_error", "rotate", "seed")
 
 
 def _pilot(record: Record, per_step: float) -> tuning.Pilot:
@@ -147,22 +151,6 @@ def _pilot(record: Record, per_step: float) -> tuning.Pilot:
         raise InputError("a filter needs at least one observation")
     steps = model_steps(np.diff(times, prepend=times[0]), per_step)
     return tuning.Pilot(steps, values, weights)
-
-
-def _noise(fitted: FittedFilter, pilot: tuning.Pilot, radius: float, least: float) -> float:
-    """The noise level, from a filter that stays on track: a lost one calls its errors noise."""
-    spans = fitted.members > pilot.values.shape[1]
-    safe = {
-        "scheme": "etkf",
-        "inflation": None,
-        "rotate": False,
-        "radius": None if spans else radius,
-    }
-    fitted = fitted.model_copy(update=safe)
-    cycle = fitted.cycle()
-    return tuning.find_noise(
-        pilot, cycle, cycle.start(fitted.first_ensemble(pilot.values[0])), least
-    )
 
 
 class EnKF(EnsembleFilter):

@@ -1,7 +1,6 @@
 """An ensemble filter with every setting known, as a smoother and as a forecaster."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -53,16 +52,8 @@ class FittedFilter(Fitted):
     """A few of the first observations, which say how wide the first ensemble must be."""
 
     def summary(self) -> dict[str, str | int | float]:
-        keys = [
-            "method",
-            "members",
-            "noise_std",
-            "model_error",
-            "radius",
-            "lag",
-            "steps_per_observation",
-        ]
-        found = {key: getattr(self, key, None) for key in keys}
+        keys = ["method", "members", "noise_std", "inflation", "model_error", "radius", "lag"]
+        found = {key: getattr(self, key, None) for key in [*keys, "steps_per_observation"]}
         found["inflation"] = self.inflation or "adaptive"
         return {key: value for key, value in found.items() if value is not None}
 
@@ -80,7 +71,12 @@ class FittedFilter(Fitted):
             warm_up=self.members <= math.prod(shape) and self.inflation != 1,
         )
 
-    def first_ensemble(self, values: Array) -> Array:
+    def begin(self, values: Array) -> tuple[Filter, State]:
+        """The cycle, and its state before the first time, whose observations are `values`."""
+        cycle = self.cycle()
+        return cycle, cycle.start(self._first_ensemble(values))
+
+    def _first_ensemble(self, values: Array) -> Array:
         """The model's own draws, a free run, or noise round `values`: the first that is apt."""
         rng = np.random.default_rng([self.seed, 1])  # Not the stream of a twin with this seed.
         points, early = np.array(self.early_points), np.array(self.early_values)
@@ -97,7 +93,7 @@ class FittedFilter(Fitted):
     def _step(self, rows: Array) -> Array:
         return self.model.step(rows.reshape(len(rows), *self.model.shape)).reshape(rows.shape)
 
-    def _flat(self, block: Block, since: float) -> tuple[Array, Array, Any]:
+    def _flat(self, block: Block, since: float) -> tuple[Array, Array, Array | None]:
         """The model steps before each time, and the values and weights as (time, points)."""
         times, shape = block.times, (len(block.times), block.grid.size)
         steps = model_steps(times - np.append(since, times[:-1]), self.steps_per_observation)
@@ -115,8 +111,7 @@ class FilterSmoother(FittedFilter, Smoother):
 
     @np.errstate(all="ignore")  # A blow-up is reported once, as an error.
     def smooth(self, block: Block) -> Estimate:
-        cycle, shape = self.cycle(), block.values.shape
-        state = cycle.start(self.first_ensemble(block.values[0]))
+        (cycle, state), shape = self.begin(block.values[0]), block.values.shape
         (mean, std, members, _), state = smoother.smooth(
             cycle, state, *self._flat(block, block.times[0]), self.lag, self.keep_members
         )
@@ -128,7 +123,7 @@ class FilterSmoother(FittedFilter, Smoother):
 class FilterForecaster(FittedFilter, Forecaster):
     @np.errstate(all="ignore")
     def start(self, history: Block) -> State:
-        state = self.cycle().start(self.first_ensemble(history.values[0]))
+        state = self.begin(history.values[0])[1]
         return self.advance({**state, "time": np.array(history.times[0])}, history)
 
     @np.errstate(all="ignore")
