@@ -1,0 +1,30 @@
+"""The `ulmda` command. Heavy imports wait inside the commands, so that help is instant."""
+
+import signal
+import sys
+
+import typer
+
+from ulmda.cli import files
+from ulmda.errors import InputError
+
+app = typer.Typer(
+    help="Clean, fill and forecast noisy time series, and compare methods on simulations.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (files.assimilate, files.forecast):  # then plot, score, run, simulate
+    app.command()(command)
+
+
+def main() -> None:
+    # Unwinding removes partial files, which the default action would leave behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    try:
+        app()
+    except (InputError, OSError, MemoryError) as error:
+        from ulmda.cli.terminal import plain
+
+        sys.exit(f"ulmda: {plain(str(error) or 'out of memory')}")

@@ -1,0 +1,136 @@
+"""The typical step of a record, so that methods can count in steps whatever the calendar."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from ulmda.datasets.clock import MONTHS, SECONDS, Clock, add_months, unit_name
+from ulmda.errors import InputError
+from ulmda.fields import Array
+
+_JITTER = 0.01  # of a step: stamps in float32 or rounded to seconds still count as even
+_ANCHORS = (0.0, 1.0, 0.5)  # monthly stamps keep their distance from a month's start, end or middle
+
+
+@dataclass(frozen=True)
+class Cadence:
+    """Maps a clock's numbers to steps from `origin`: `step` units each, or `months` months."""
+
+    clock: Clock
+    origin: float
+    step: float
+    months: int = 0
+    anchor: float = 0.0
+
+    @classmethod
+    def of(cls, clock: Clock, numbers: Array) -> "Cadence":
+        """From increasing numbers."""
+        gaps = np.diff(numbers)
+        if not gaps.size:
+            return cls(clock, float(numbers[0]), 1.0)
+        step = float(np.quantile(gaps, 0.5, method="lower"))
+        counts = np.rint(gaps / step)
+        even = np.abs(gaps / step - counts).max() < 4 * _JITTER
+        if even:
+            step = float(gaps.sum() / counts.sum())
+        cadence = cls(clock, float(numbers[0]), step)
+        if clock.origin is None or clock.unit in MONTHS or cadence.seconds < 27.5 * 86400:
+            return cadence
+        dates = clock.dates(numbers)
+        spreads = [np.ptp(_days_from(anchor, dates)) for anchor in _ANCHORS]
+        months = np.diff(_month_index(dates))
+        if min(spreads) > (1.6 if np.ptp(gaps) else 0) or not months.all():
+            return cadence
+        typical = int(np.quantile(months, 0.5, method="lower"))
+        return cadence._monthly(typical, _ANCHORS[int(np.argmin(spreads))])
+
+    @property
+    def seconds(self) -> float:
+        """The length of a step, or NaN where the clock has no unit."""
+        return self.step * (self.clock.seconds or np.nan)
+
+    @property
+    def cycles(self) -> tuple[float, ...]:
+        """The year and the day in steps, where at least three steps resolve them."""
+        periods = (self.clock.year / self.seconds, 86400 / self.seconds)
+        return tuple(round(period, 9) for period in periods if period >= 3)
+
+    def steps(self, numbers: Array) -> Array:
+        """Increasing numbers as steps."""
+        if self.months:
+            dates = self.clock.dates(np.append(numbers, self.origin))
+            months = _month_index(dates) + _days_from(self.anchor, dates) / 31
+            exact, slack = (months[:-1] - months[-1]) / self.months, 1.7 / 31 / self.months
+        else:
+            exact, slack = (numbers - self.origin) / self.step, _JITTER
+        whole = np.rint(exact)
+        snapped = np.where(np.abs(exact - whole) < slack, whole, exact)
+        return snapped if (snapped[1:] > snapped[:-1]).all() else exact
+
+    def after(self, number: float, counts: Array) -> Array:
+        """The numbers that lie whole `counts` of steps after `number`."""
+        if not self.months:
+            return number + counts * self.step
+        date = self.clock.dates(np.array([number]))
+        offset = _days_from(self.anchor, date)[0]
+        first = date[0].replace(day=1, hour=0, minute=0, second=0, microsecond=0)
+        starts = [add_months(first, int(count) * self.months) for count in counts]
+        lengths = np.array([start.daysinmonth for start in starts])
+        days = self.anchor * lengths + offset
+        days = np.where(days < lengths, days, lengths - 1 + days % 1)
+        return self.clock.from_dates(
+            np.array([s + timedelta(days=d) for s, d in zip(starts, days)])
+        )
+
+    def with_step(self, step: Any) -> "Cadence":
+        """For a step in the clock's own numbers, a timedelta, or text such as `6h` or `1 month`."""
+        if isinstance(step, timedelta | np.timedelta64):
+            step = f"{np.timedelta64(step) / np.timedelta64(1, 's')} s"
+        match = re.fullmatch(r"\s*([\d.]+(?:e[-+]?\d+)?)?\s*([a-z]*)\s*", str(step), re.I)
+        unit = unit_name(match[2]) if match else None
+        if (
+            not match
+            or (match[2] and not unit)
+            or not re.search(r"[1-9]", match[1] or (unit and "1") or "")
+        ):
+            raise InputError(
+                f"the step {step!r} is not a positive time such as 10min, 6h, 1D or 1month"
+            )
+        size = float(match[1] or 1)
+        if unit is None and self.clock.form in ("numbers", "digits"):
+            return Cadence(self.clock, self.origin, size)
+        if unit is None or self.clock.seconds is None:
+            need = (
+                "a unit, such as 6h" if unit is None else "a plain number: the times have no unit"
+            )
+            raise InputError(f"the step {step!r} needs to be given with {need}")
+        if unit in MONTHS and self.clock.origin and self.clock.unit not in MONTHS:
+            if size * MONTHS[unit] % 1:
+                raise InputError(f"the step {step!r} is not a whole number of months")
+            return self._monthly(int(size * MONTHS[unit]), self.anchor)
+        seconds = self.clock.year * MONTHS[unit] / 12 if unit in MONTHS else SECONDS[unit]
+        return Cadence(self.clock, self.origin, size * seconds / self.clock.seconds)
+
+    def _monthly(self, months: int, anchor: float) -> "Cadence":
+        step = months * self.clock.year / 12 / (self.clock.seconds or np.nan)
+        return replace(self, step=step, months=months, anchor=anchor)
+
+
+def _month_index(dates: Array) -> Array:
+    return np.array([date.year * 12 + date.month for date in dates])
+
+
+def _days_from(anchor: float, dates: Array) -> Array:
+    """Days since the point that lies the share `anchor` into each date's month."""
+    return np.array(
+        [
+            date.day
+            - 1
+            + (date.hour + date.minute / 60 + date.second / 3600) / 24
+            - anchor * date.daysinmonth
+            for date in dates
+        ]
+    )

@@ -1,0 +1,214 @@
+"""Opens NetCDF files or Zarr stores as one dataset, with times left as the numbers stored."""
+
+import warnings
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path, PurePosixPath
+from typing import Any
+from uuid import uuid4
+
+import netCDF4
+import numpy as np
+import xarray as xr
+
+from ulmda.datasets.axes import find_time, is_time
+from ulmda.datasets.clock import Clock
+from ulmda.datasets.ragged import Ragged
+from ulmda.datasets.series import with_time
+from ulmda.errors import InputError
+
+MEMORY = 2**30
+_PACKING = ("scale_factor", "add_offset", "dtype", "_FillValue", "missing_value")
+
+
+def open_files(
+    paths: Sequence[str | Path] | str | Path,
+    group: str | None = None,
+    time_dim: str | None = None,
+    memory: int = MEMORY,
+) -> xr.Dataset:
+    """One series from one or many files: loaded if that takes a small part of `memory`, else lazy."""
+    files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    parts = [_open(path, group, time_dim) for path in files]
+    small = sum(part.nbytes for part in parts) < memory / 12
+    for index, (path, part) in enumerate(zip(files, parts)):
+        try:
+            parts[index] = part.load() if small else _chunked(part, memory // 48)
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"{path} is damaged or truncated: {error}") from None
+        if small:
+            part.close()
+    return parts[0] if len(parts) == 1 else _join(files, parts, time_dim)
+
+
+def needs_zarr(path: Path) -> bool:
+    if path.suffix == ".zarr" and find_spec("zarr") is None:
+        raise InputError(f"{path} needs the zarr package: install ulmda with its [zarr] extra")
+    return path.suffix == ".zarr"
+
+
+def _open(path: Path, group: str | None, time_dim: str | None) -> xr.Dataset:
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    zarr = needs_zarr(path)
+    if not zarr and (path.is_dir() or not path.stat().st_size):
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'empty'}, not a NetCDF file")
+    options: dict[str, Any] = {"decode_times": False, "decode_timedelta": False}
+    options |= {"engine": "zarr", "consolidated": False} if zarr else {"engine": "netcdf4"}
+    try:
+        groups = [] if zarr else _inspect(path, group)
+        with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
+            dataset = xr.open_dataset(path, group=group, **options)
+            for parent in PurePosixPath("/", group).parents if group else ():
+                with xr.open_dataset(path, group=str(parent), **options) as above:
+                    shared = {
+                        d: above[d].variable
+                        for d in dataset.dims
+                        if d in above.coords and d not in dataset.coords
+                    }
+                    dataset = dataset.assign_coords(
+                        {d: v for d, v in shared.items() if v.size == dataset.sizes[d]}
+                    )
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(
+            f"{path} is not a NetCDF file, or is damaged or truncated ({reason})"
+        ) from None
+    if groups:
+        listed = ", ".join(groups[:8]) + (f" and {len(groups) - 8} more" if len(groups) > 8 else "")
+        try:
+            dim, _ = find_time(dataset, time_dim)
+        except InputError:
+            dim = None
+        if not any(dim in variable.dims for variable in dataset.data_vars.values()):
+            raise InputError(
+                f"{path} keeps its series in groups; choose one with --group: {listed}"
+            )
+        dataset.encoding["notes"] = [f"groups left out (choose one with --group): {listed}"]
+    return dataset
+
+
+def _inspect(path: Path, group: str | None) -> list[str]:
+    """The groups below the one asked for, once the file is known to be whole."""
+    with netCDF4.Dataset(path) as file:
+        # The library reads zeros past the end of a classic file, so a cut one would pass.
+        if file.data_model.startswith("NETCDF3") and path.stat().st_size < _classic_size(file):
+            raise InputError(f"{path} is truncated: it is shorter than its header says")
+        node = file
+        for name in PurePosixPath("/", group or "").parts[1:]:
+            if name not in node.groups:
+                listed = ", ".join(list(node.groups)[:8]) or "none"
+                raise InputError(f"{path} has no group {group!r}; its groups include: {listed}")
+            node = node.groups[name]
+        return [f"{group}/{name}" if group else name for name in node.groups]
+
+
+def _classic_size(file: netCDF4.Dataset) -> int:
+    """The fewest bytes that the classic format needs for this header and its data."""
+
+    def header(owner: Any) -> int:
+        values = {key: owner.getncattr(key) for key in owner.ncattrs()}
+        sizes = [len(v) if isinstance(v, str) else np.asarray(v).nbytes for v in values.values()]
+        return sum(12 + padded(len(key)) + padded(size) for key, size in zip(values, sizes))
+
+    def padded(size: int) -> int:
+        return -(-size // 4) * 4
+
+    total = 32 + header(file) + sum(8 + padded(len(name)) for name in file.dimensions)
+    for name, v in file.variables.items():
+        total += 28 + padded(len(name)) + 4 * v.ndim + header(v) + int(v.size) * v.dtype.itemsize
+    return total
+
+
+def _chunked(dataset: xr.Dataset, limit: int) -> xr.Dataset:
+    """Lazy, in chunks of about `limit` bytes that are whole multiples of those on disk."""
+    from dask.array.core import normalize_chunks
+
+    for name, variable in dataset.variables.items():
+        if variable.nbytes > 2**20 and variable.dtype.kind in "iuf" and name not in dataset.indexes:
+            stored = variable.encoding.get("chunksizes") or variable.encoding.get("chunks")
+            sizes = list(stored or (1,) * variable.ndim)
+            for axis in reversed(range(variable.ndim)):
+                room = max(1, limit // (int(np.prod(sizes)) * variable.dtype.itemsize))
+                sizes[axis] = min(variable.shape[axis], sizes[axis] * room)
+            chunks = normalize_chunks(tuple(sizes), variable.shape)
+            dataset[name] = variable.chunk(
+                dict(zip(variable.dims, chunks)), name=f"read-{uuid4().hex}"
+            )
+    return dataset
+
+
+def _join(files: list[Path], parts: list[xr.Dataset], time_dim: str | None) -> xr.Dataset:
+    if any(Ragged.find(part) for part in parts):
+        raise InputError("files of ragged station arrays cannot be joined: give one at a time")
+    timed = [with_time(_with_time_axis(part), time_dim) for part in parts]
+    first, dim, time = timed[0]
+    aligned = []
+    for path, (part, *axis) in zip(files, timed):
+        along = [{n for n, v in d.variables.items() if dim in v.dims} for d in (first, part)]
+        if axis != [dim, time] or along[0] != along[1]:
+            odd = ", ".join(sorted(map(str, along[0] ^ along[1]))) or "their time axes"
+            raise InputError(f"{path} and {files[0]} do not form one series: they differ in {odd}")
+        for name in first.variables:
+            if fault := _mismatch(name, first, part, dim, time):
+                raise InputError(f"{path} and {files[0]} do not form one series: {fault}")
+        aligned.append(_on_clocks_of(first, part, dim))
+    joined = xr.concat(
+        aligned, dim, data_vars="minimal", coords="minimal", compat="override", join="override"
+    )
+    for name, variable in joined.variables.items():
+        if dim in variable.dims and any(
+            p.variables[name].encoding.get(k) != variable.encoding.get(k)
+            for p in aligned
+            for k in _PACKING[:2]
+        ):
+            variable.encoding = {k: v for k, v in variable.encoding.items() if k not in _PACKING}
+            variable.attrs = {k: v for k, v in variable.attrs.items() if not k.startswith("valid_")}
+    return joined
+
+
+def _with_time_axis(part: xr.Dataset) -> xr.Dataset:
+    """A file of one snapshot, whose time is a scalar, as a series of one step."""
+    times = {name: v for name, v in part.variables.items() if is_time(v)}
+    if not times or any(variable.ndim for variable in times.values()):
+        return part
+    name = "time" if "time" in times else next(iter(times))
+    fields = [
+        n for n, v in part.data_vars.items() if v.ndim and not str(n).endswith(("bnds", "bounds"))
+    ]
+    part = part.set_coords(name)
+    return part.drop_vars([*fields, name]).merge(part[fields].expand_dims(name), compat="override")
+
+
+def _mismatch(
+    name: Any, first: xr.Dataset, part: xr.Dataset, dim: str, time: str | None
+) -> str | None:
+    ours, theirs = first.variables[name], part.variables.get(name)
+    if theirs is None:
+        return None
+    if {**ours.sizes, dim: 0} != {**theirs.sizes, dim: 0}:
+        return f"{name} has another shape"
+    if dim not in ours.dims and ours.ndim and name in first.coords and not is_time(ours):
+        numeric = ours.dtype.kind in "iuf"
+        same = (
+            np.allclose(ours, theirs, rtol=1e-6, equal_nan=True) if numeric else ours.equals(theirs)
+        )
+        return None if same else f"their {name} coordinates differ"
+    units = [str(variable.attrs.get("units", "")).strip() for variable in (ours, theirs)]
+    if name != time and not is_time(ours) and units[0] != units[1]:
+        return f"{name} is in {units[1]!r} and in {units[0]!r}"
+    return None
+
+
+def _on_clocks_of(first: xr.Dataset, part: xr.Dataset, dim: str) -> xr.Dataset:
+    """With its times and their bounds in the first file's units."""
+    for name, variable in first.variables.items():
+        if dim in variable.dims and is_time(variable):
+            clock, own = Clock.of(variable), Clock.of(part.variables[name])
+            for key in (name, variable.attrs.get("bounds")) if clock != own else ():
+                if key in part.variables:
+                    stamps = clock.stamps(clock.convert(own.numbers(part[key].values), own))
+                    part = part.assign({key: (part[key].dims, stamps, first[key].attrs)})
+    return part

@@ -1,0 +1,136 @@
+"""The analysis of one variable from its whole record."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ulmda.fields import Array, Block, Estimate, Region
+from ulmda.methods.base import Smoother, Tiling
+from ulmda.pipeline.job import Attrs, Job
+from ulmda.pipeline.tiles import Axis
+from ulmda.pipeline.transforms import Rules
+from ulmda.smoothing.outliers import Screen
+
+Report = tuple[Counter[str], tuple[str, ...]]
+
+
+def analyse(job: Job, targets: Array | None) -> tuple[dict[str, Any], Attrs, Any]:
+    """Arrays by suffix at the observed times or at `targets`, the settings, and the tallies."""
+    parts = [(job.method.smoother(record), screen) for record, screen in job.records()]
+    axis = job.times if targets is None else np.union1d(job.times, targets)
+    shape = (len(axis), *job.field.grid.shape)
+    tilings = [smoother.tiling(shape) for smoother, _ in parts]
+    tiling = max(tilings, key=lambda tiling: sum(tiling.halo[1:]))
+    work = _Analysis(parts, job.rules, job.method.uses_model, tilings, axis, targets)
+    rows, dtype = len(job.times if targets is None else targets), job.field.values.dtype
+    members = parts[0][0].kept_members
+    outputs = (
+        [(rows, dtype)] * 2 * len(parts)
+        + [(rows, np.dtype("i1"))]
+        + [(rows * members, dtype)] * bool(members)
+    )
+    arrays, tallies = job.run(work, tiling, outputs, partial(_summarise, job.field.notes))
+    mean, std = job.rules.restore(arrays[: 2 * len(parts)])
+    named = {"": mean, "_std": std, "_filled": arrays[2 * len(parts)]}
+    if members:
+        named["_members"] = arrays[-1].reshape(rows, members, *shape[1:])
+    return named, job.settings([smoother.summary() for smoother, _ in parts]), tallies
+
+
+def _summarise(notes: tuple[str, ...], reports: list[Report]) -> Attrs:
+    totals = {
+        key: sum(counts[key] for counts, _ in reports) for key in ("used", "filled", "outliers")
+    }
+    said = dict.fromkeys([*notes, *(note for _, some in reports for note in some)])
+    return totals | {"notes": "; ".join(said)}
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    parts: list[tuple[Smoother, Screen | None]]
+    rules: Rules
+    fills_unobserved: bool
+    tilings: list[Tiling]
+    axis: Array
+    """The observed times and the targets together."""
+    targets: Array | None
+
+    def __call__(self, block: Block, core: Region) -> tuple[Any, ...]:
+        missing = np.isnan(block.values)
+        own = (slice(None), *core)
+        counts = Counter(used=missing[own].size - np.count_nonzero(missing[own]))
+        empty = None if self.fills_unobserved or not missing.any() else missing.all(axis=0)
+        rows = slice(None) if self.targets is None else np.searchsorted(self.axis, self.targets)
+        missing = self._on_axis(block.times, missing, True)
+        if self.rules.max_gap is not None:
+            too_long = self.rules.too_long(self.axis, missing)[rows]
+            empty = too_long if empty is None else too_long | empty
+
+        arrays, notes = [], ()
+        for part, ((smoother, screen), tiling) in enumerate(zip(self.parts, self.tilings)):
+            plain = self.rules.split(block, part)
+            screened, outliers = screen.apply(plain) if screen else (plain, 0)
+            if outliers and screened.weights is not None:
+                lowered = screened.weights != (1 if plain.weights is None else plain.weights)
+                counts["outliers"] = max(
+                    counts["outliers"],
+                    np.count_nonzero(lowered[own] & ~np.isnan(plain.values[own])),
+                )
+            values = self._on_axis(block.times, plain.values, np.nan)
+            weights = (
+                None
+                if screened.weights is None
+                else self._on_axis(block.times, screened.weights, 1)
+            )
+            estimate = _in_windows(smoother, tiling, Block(self.axis, values, block.grid, weights))
+            estimate = self.rules.keep_observed(estimate, values)
+            for array in (estimate.mean[rows], estimate.std[rows]):
+                if empty is not None and empty.any():
+                    array = np.where(empty, np.nan, array)
+                arrays.append(array.astype(values.dtype, copy=False))
+            notes += estimate.notes
+        filled = missing[rows]
+        if filled.any():
+            filled = filled & ~np.isnan(arrays[0])
+            counts["filled"] = np.count_nonzero(filled[own])
+        arrays.append(filled.view(np.int8))
+        if estimate.members is not None:
+            arrays.append(
+                estimate.members[rows].reshape(-1, *block.grid.shape).astype(values.dtype)
+            )
+        return *arrays, (counts, notes)
+
+    def _on_axis(self, times: Array, values: Array, blank: float) -> Array:
+        if len(times) == len(self.axis):
+            return values
+        spread = np.full((len(self.axis), *values.shape[1:]), blank, values.dtype)
+        spread[np.searchsorted(self.axis, times)] = values
+        return spread
+
+
+def _in_windows(smoother: Smoother, tiling: Tiling, block: Block) -> Estimate:
+    """Smooth a long record a stretch at a time."""
+    axis = Axis.of(len(block.times), tiling.core[0], tiling.halo[0])
+    if len(axis.sizes) == 1:
+        return smoother.smooth(block)
+    mean, std = (
+        np.empty((sum(axis.sizes), *block.grid.shape), block.values.dtype) for _ in range(2)
+    )
+    notes, row = (), 0
+    for start, stop in axis.spans:
+        estimate = smoother.smooth(block.cut(slice(start, stop)))
+        mean[row : row + stop - start], std[row : row + stop - start] = estimate.mean, estimate.std
+        notes, row = notes + estimate.notes, row + stop - start
+    mean = axis.join(mean, 0)
+    std = axis.join(std, 0)
+    # A gap that swallows a whole window gets the series' own level and spread.
+    blind = np.isnan(mean)
+    points = blind.any(axis=0) & ~blind.all(axis=0)
+    if points.any():
+        series = block.values[:, points]
+        for array, value in ((mean, np.nanmean(series, 0)), (std, np.nanstd(series, 0))):
+            array[:, points] = np.where(blind[:, points], value, array[:, points])
+    return Estimate(mean, std, notes=notes)

@@ -1,0 +1,28 @@
+"""Keeps BLAS to one thread, since tiles already fill the cores."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from threadpoolctl import threadpool_limits
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is process-wide, so the first thread in sets it and the last one out lifts it."""
+    global _users
+    with _lock:
+        if not _users:
+            _limit.enter_context(threadpool_limits(1))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limit.close()
