@@ -42,23 +42,32 @@ class Trial:
     blocks: list[Block]
     hidden: list[Array]
     values: Array
+    emphasis: Array
+    """The root of each hidden value's weight, relative to the mean weight."""
 
     @classmethod
     def of(cls, sample: Iterable[Block], seed: int = 0) -> Self:
         rng = np.random.default_rng(seed)
-        blocks, masks, values = [], [], []
+        blocks, masks, values, weights = [], [], [], []
         for block in sample:
             hidden = withhold(np.isfinite(block.values), rng)
             blocks.append(replace(block, values=np.where(hidden, np.nan, block.values)))
             masks.append(hidden)
             values.append(block.values[hidden])
-        return cls(blocks, masks, np.concatenate(values, dtype=np.float64))
+            weights.append(
+                np.ones(hidden.sum()) if block.weights is None else block.weights[hidden]
+            )
+        weight = np.concatenate(weights, dtype=float)
+        emphasis = np.sqrt(weight * len(weight) / weight.sum())
+        return cls(blocks, masks, np.concatenate(values, dtype=float), emphasis)
+
+    def errors_of(self, estimates: Iterable[Array]) -> Array:
+        """Weighted estimate minus observation for each hidden value. They include the noise."""
+        predicted = np.concatenate([mean[hidden] for mean, hidden in zip(estimates, self.hidden)])
+        return (predicted - self.values) * self.emphasis
 
     def errors(self, smoother: Smoother) -> Array:
-        """Estimate minus observation for each hidden value. They include the noise."""
-        pairs = zip(self.blocks, self.hidden)
-        estimates = [smoother.smooth(block).mean[hidden] for block, hidden in pairs]
-        return np.concatenate(estimates) - self.values
+        return self.errors_of(smoother.smooth(block).mean for block in self.blocks)
 
     def rmsd(self, smoother: Smoother) -> float:
         return root_mean_square(self.errors(smoother))

@@ -1,0 +1,1 @@
+"""The ULM with a kernel over time and space, learned from the block that it smooths."""
