@@ -13,5 +13,5 @@ methods:
   # The dissertation's EnKF has no inflation or localisation, and often diverges.
   enkf-20: {method: enkf, members: 20, inflation: 1.0}
   enkf-100: {method: enkf, members: 100, inflation: 1.0}
-  enkf-tuned: {method: letkf, members: 25}
+  enkf-tuned: {method: letkf, members: 20}
   persistence: {method: persistence}

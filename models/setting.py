@@ -131,7 +131,8 @@ def _find(name: str) -> Callable[..., Any]:
 
 
 def _import(module: str) -> ModuleType:
-    path = model_file(module, Path.cwd())
+    # In a checkout our own modules lie in the working folder too, and must keep their names.
+    path = None if module.startswith("ulmda.") else model_file(module, Path.cwd())
     return _import_file(path) if path else import_module(module)
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from ulmda.cli import files
+from ulmda.cli import experiments, files, plot
 from ulmda.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +15,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (files.assimilate, files.forecast):  # then plot, score, run, simulate
+for command in (
+    files.assimilate,
+    files.forecast,
+    plot.plot,
+    experiments.score,
+    experiments.run,
+    experiments.simulate,
+):
     app.command()(command)
 
 

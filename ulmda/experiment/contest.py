@@ -78,7 +78,11 @@ def _attempt(
 
     name = str(obs.name)
     found = result[name].attrs.items()
-    settings = {key.removeprefix("ulmda_"): v for key, v in found if key.startswith("ulmda_")}
+    settings = {
+        key.removeprefix("ulmda_"): v
+        for key, v in found
+        if key.startswith("ulmda_") and not np.ndim(v)
+    }
     notes = str(settings.pop("notes", ""))
     result = result[[name, f"{name}_std"]].isel(visible, drop=True)
     result = result.isel({problem.time: slice(-problem.test, None)})

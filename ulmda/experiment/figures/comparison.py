@@ -133,7 +133,9 @@ def _point(figure: Figure, results: xr.Dataset, stages: list[str]) -> None:
             steps = estimates["origin"].values + lead
         for values, style in zip(estimates.values, styles.values()):
             dots = {"marker": "o", "markersize": 3.5, "linestyle": ""} if lead else {}
-            axes.plot(steps, values, **style | dots)
+            # Persistence repeats the observations, and its line would hide all the others.
+            if lead or not np.allclose(values, point["obs"].values, equal_nan=True):
+                axes.plot(steps, values, **style | dots)
         axes.set(title=_title(stage, lead))
     axes.set(xlabel="test step")
     figure.suptitle(", ".join(f"{dim} index {index}" for dim, index in at.items()))
