@@ -2,28 +2,45 @@
 
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
 from ulmda.fields import Block, Estimate, Record
 from ulmda.methods.base import Forecaster, Method, Positive, Smoother, Tiling
-from ulmda.smoothing.pointwise import smooth_series
+from ulmda.smoothing.pointwise import smooth
+from ulmda.smoothing.pointwise.forms import FormName
+from ulmda.smoothing.pointwise.tuning import Settings, tune
+
+_FORMS: dict[str | None, FormName] = {"gaussian": "gaussian", "matern": "matern-3/2"}
+_TILE_VALUES = 2**20
+_WINDOW, _HALO = 2**16, 2**11
 
 
 class PointwiseSmoother(Smoother):
     noise_std: float
-    length: float
+    """The level given or found; where series differ in it, that of a typical one."""
+    settings: Settings
 
     def tiling(self, shape: tuple[int, ...]) -> Tiling:
-        return Tiling.columns(shape, max(1, 2**20 // shape[0]))
+        window = shape[0] if shape[0] <= 2 * _WINDOW else _WINDOW
+        columns = Tiling.columns((window, *shape[1:]), max(8, _TILE_VALUES // window))
+        return columns._replace(halo=(_HALO * (window < shape[0]), *columns.halo[1:]))
 
     def summary(self) -> dict[str, str | int | float]:
-        return {"method": "pointwise", "noise_std": self.noise_std, "length": self.length}
+        settings, odds = self.settings, self.settings.exponential_odds
+        found: dict[str, str | int | float] = {
+            "method": "pointwise",
+            "noise_std": self.noise_std,
+            "length": settings.length,
+            "kernel": settings.prior.form,
+        }
+        if odds:
+            found["exponential_length"] = settings.exponential_length
+            found["exponential_share"] = odds / (1 + odds)
+        return found
 
     def smooth(self, block: Block) -> Estimate:
-        shape = block.values.shape
-        fit = smooth_series(block.times, block.values.reshape(shape[0], -1), None, self.noise_std)
-        return Estimate(fit.mean.reshape(shape), fit.std.reshape(shape))
+        result = smooth(self.settings, block.times, block.values, block.weights)
+        return Estimate(result.mean, result.std)
 
 
 class Pointwise(Method):
@@ -35,12 +52,9 @@ class Pointwise(Method):
     window: Annotated[int, Field(ge=2)] | None = None
 
     def smoother(self, record: Record) -> PointwiseSmoother:
-        block = record.sample(2**17)[0]
-        values = block.values.reshape(len(block.times), -1)
-        fit = smooth_series(block.times, values, None, self.noise_std)
-        seen = np.isfinite(values).any(0) | ~np.isfinite(values).any()
-        noise, length = np.median(fit.noise_std[seen]), np.median(fit.length[seen])
-        return PointwiseSmoother(noise_std=noise, length=length)
+        sample = [(b.times, b.values, b.weights) for b in record.sample(2**17)]
+        settings = tune(sample, _FORMS.get(self.kernel), self.length, self.C, self.noise_std)
+        return PointwiseSmoother(noise_std=settings.noise_std, settings=settings)
 
     def forecaster(self, record: Record, horizon: int) -> Forecaster:
         from ulmda.methods.extrapolation import fit_extrapolation

@@ -1,0 +1,107 @@
+"""From a series' settings to its likelihood and its posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ulmda.fields import Array
+from ulmda.smoothing.pointwise import kalman
+from ulmda.smoothing.pointwise.forms import FormName, form
+from ulmda.smoothing.pointwise.lanes import WIDTH
+from ulmda.smoothing.pointwise.search import line_search
+from ulmda.smoothing.pointwise.series import FEW, Series
+
+# A point of the search has a column for each series and these rows, all logarithms: the kernel's
+# length, the exponential part's length, the odds of its share of the variance, the noise variance,
+# and a factor on the variance that the series shows.
+LENGTH, EXPONENTIAL, ODDS, NOISE, GAIN = range(5)
+NO_EXPONENTIAL = -np.inf
+
+_AXES = np.eye(5)[:, :, None]
+ALONG = dict(enumerate(_AXES))
+STRETCH = _AXES[LENGTH] + _AXES[EXPONENTIAL]
+
+# Anything shorter could pass for noise.
+_SHORTEST = np.log([[0.5], [1.0]])
+_TINY = 1e-280
+STEP = 0.35
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What all series share."""
+
+    form: FormName = "matern-3/2"
+    C: float | None = None
+    """If None, it is set for each series so that the prior has the series' own variance."""
+    variance: float = 0.0
+    """That of a typical series, for those with too few observations to show their own."""
+    free_length: bool = True
+    free_noise: bool = True
+
+    def bounded(self, series: Series, point: Array) -> Array:
+        point = point.copy()
+        if self.free_length:
+            np.clip(point[:2], _SHORTEST, np.log(10 * series.span), out=point[:2])
+        if self.free_noise:
+            least = 0.1 * kalman.NOISE_FLOOR * series.spread / series.exposure
+            np.maximum(point[NOISE], np.log(least + _TINY), out=point[NOISE])
+        return point
+
+    def cost(self, series: Series, point: Array, wanted: Array | None = None) -> Array:
+        """Minus twice the log likelihood of each series, up to a constant."""
+        nothing = np.empty((0, 0))
+        scores, variance = self._sweep(series, point, wanted, nothing, nothing)
+        return np.where(series.tunable, scores.sum(axis=0) + series.count * np.log(variance), 0)
+
+    def posterior(self, series: Series, point: Array) -> tuple[Array, Array, Array]:
+        """The mean, the standard deviation, and each series' sum of squared scaled innovations."""
+        mean, std = np.empty(series.values.shape), np.empty(series.values.shape)
+        scores, _ = self._sweep(series, point, None, mean, std)
+        return mean, std, scores[1]
+
+    def refine(self, series: Series, point: Array, directions: list[Array]) -> Array:
+        """Move each series to its own best settings, with a weak pull back for short records."""
+        origin, wanted = point, series.tunable
+        for _ in range(4):
+            far = np.zeros_like(wanted)
+            for direction in directions:
+
+                def cost(
+                    offsets: Array, wanted: Array, at: Array = point, to: Array = direction
+                ) -> Array:
+                    moved = at + to * offsets
+                    return self.cost(series, moved, wanted) + (moved[LENGTH] - origin[LENGTH]) ** 2
+
+                offsets, _ = line_search(cost, wanted, STEP)
+                point = self.bounded(series, point + direction * offsets)
+                far |= abs(offsets) > 3 * STEP
+            if not (wanted := far).any():
+                break
+        return point
+
+    def _sweep(
+        self, series: Series, point: Array, wanted: Array | None, mean: Array, std: Array
+    ) -> tuple[Array, Array]:
+        length, exponential, odds, noise, gain = np.exp(self.bounded(series, point))
+        shape = form(self.form)
+        if self.C is None:
+            variance = gain * self._signal_variance(series, noise) + _TINY
+        else:
+            variance = np.maximum(noise, _TINY) * (self.C * shape.energy) * length + _TINY
+        scale = np.where(series.count > 0, np.sqrt(variance), np.nan)
+        rows = [length, exponential, odds / (1 + odds), noise / variance, series.centre, scale]
+        priors, scores = np.array(rows), np.zeros((2, len(scale)))
+        panels = np.ones(len(scale), bool) if wanted is None else wanted
+        kalman.sweep(
+            *(series.steps, series.values, series.variances, priors, shape.moments, shape.poles),
+            *(panels.reshape(-1, WIDTH).any(axis=1), mean, std, scores),
+        )
+        return scores, variance
+
+    def _signal_variance(self, series: Series, noise: Array) -> Array:
+        noise = noise * series.exposure
+        # Noise alone would leave about this much, by chance.
+        doubt = noise / np.sqrt(np.maximum(series.count, 1))
+        own = np.maximum(series.spread - noise, doubt)
+        return np.where(series.count < FEW, np.maximum(own, self.variance), own)
