@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -47,11 +48,16 @@ class ErrorCurve:
 
     def __call__(self, leads: ArrayLike) -> Array:
         """Interpolated. Past the last lead, errors that still grew go on growing."""
-        beyond = np.maximum(np.divide(leads, self.leads[-1]), 1)
-        return np.interp(leads, self.leads, self.squares) * beyond**self._growth
+        squares, beyond = np.interp(leads, *self._table), np.divide(leads, self.leads[-1])
+        return squares * np.maximum(beyond, 1) ** self.growth if (beyond > 1).any() else squares
 
-    @property
-    def _growth(self) -> float:
+    @cached_property
+    def _table(self) -> Array:
+        return np.array([self.leads, self.squares])
+
+    @cached_property
+    def growth(self) -> float:
+        """The power of the lead by which the last errors grew."""
         earlier = max(len(self.leads) - 5, 0)
         if len(self.leads) == 1 or min(self.squares[earlier], self.squares[-1]) <= 0:
             return 0.5

@@ -1,14 +1,32 @@
 """Error bars from past errors against observations."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ulmda.fields import Array
-from ulmda.forecasting.leads import ErrorCurve
+from ulmda.fields import Array, Block
+from ulmda.forecasting.leads import LADDER, ErrorCurve, mean_square
 
 # Of the one-step error, at least this share is the forecast's own, however good it seems.
 _LEAST_SHARE = 0.03
+
+
+def noise_ceiling(sample: Sequence[Block], axes: tuple[int, ...]) -> float:
+    """The most noise that the field's roughness in time and along `axes` together allows.
+
+    Along time alone, weather that changes from one step to the next looks like noise.
+    """
+    ceiling, parts, gain = np.inf, [np.diff(block.values, axis=0) for block in sample], 2.0
+    for order in (1, 2):
+        for axis in axes:
+            parts = [np.diff(part, axis=axis + 1) if part.size else part for part in parts]
+            gain *= 2 if order == 1 else 3
+            count = sum(np.isfinite(part).sum() for part in parts)
+            if count >= 200:
+                # Plus about two standard errors.
+                ceiling = min(ceiling, mean_square(parts) / gain * (1 + 5 / count**0.5))
+    return float(ceiling**0.5)
 
 
 @dataclass(frozen=True)
@@ -19,6 +37,8 @@ class Skill:
     persistence: ErrorCurve
     climatology: ErrorCurve
     noise_std: float
+    margins: tuple[float, ...] = (1.0,)
+    """Factors on the variance along the ladder, for what a short rehearsal cannot know."""
 
     @classmethod
     def of(cls, squares: Array, changes: ErrorCurve, variance: float, noise_std: float) -> "Skill":
@@ -31,6 +51,18 @@ class Skill:
         curves = zip((forecast, persistence, climatology), (change, change, variance))
         first, second, third = (ErrorCurve.of(*curve) for curve in curves)
         return cls(first, second, third, noise_std)
+
+    def with_margins(self, span: float, spread: float) -> "Skill":
+        """For a rehearsal over `span` steps of a record whose climatological variance is `spread`.
+
+        Errors at a lead come in about span / lead independent batches, and few batches need wider
+        bars. Where the forecast is near the climatology, the whole record has its say too.
+        """
+        leads = np.array(LADDER[: np.searchsorted(LADDER, self.climatology.leads[-1], "right")])
+        calmer = (spread + 1e-300) / (self.climatology(leads) + 1e-300)
+        doubt = 1 + 1.4 * leads / np.maximum(span, 2 * leads)
+        margins = doubt * calmer ** (0.6 * self.share_lost(leads))
+        return replace(self, margins=tuple(margins.tolist()))
 
     @property
     def one_step(self) -> float:
@@ -54,16 +86,16 @@ class Skill:
 
     def variance(self, leads: Array) -> Array:
         """Of the noise-free state, at a typical point."""
-        own = self.forecast(leads) - self.noise
+        margin = np.interp(leads, LADDER[: len(self.margins)], self.margins)
+        own = (self.forecast(leads) - self.noise) * margin
         # A new observation removes this share of the one-step variance.
         return own * (1 - (1 - self.noise_share) * np.clip(1 - leads, 0, 1))
 
     def share_lost(self, leads: Array) -> Array:
         """How far the error has come, from 0 at one step to 1 at the climatology's."""
         rise = self.forecast(leads) - self.one_step
-        return (
-            rise / np.maximum(self.climatology(leads) - self.one_step, abs(rise) + 1e-300)
-        ).clip(0)
+        room = np.interp(leads, self.climatology.leads, self.climatology.squares) - self.one_step
+        return (rise / np.maximum(room, abs(rise) + 1e-300)).clip(0)
 
     def past_errors(self, horizon: int) -> dict[str, Array]:
         """NaN at leads that the record was too short to try."""

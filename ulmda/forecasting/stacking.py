@@ -56,7 +56,9 @@ def _confidence(gains: Array, times: Array, lead: int) -> float:
     if total <= 0 or count == 1:
         return 0.5 * (total > 0)
     deviations = np.bincount(batches, gains / total - 1 / len(gains))
-    return float(-np.expm1(-0.5 / (deviations @ deviations * count / (count - 1) + 1e-12)))
+    # Student's t squared, over its degrees of freedom; then the fall of its density there.
+    evidence = 1 / (deviations @ deviations * count + 1e-12)
+    return float(1 - (1 + evidence) ** ((1 - count) / 2))
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,10 @@ class Weights:
     def continued(self, forecast: ErrorCurve, climatology: ErrorCurve) -> ErrorCurve:
         """The forecast's errors, with those that the fading implies."""
         turns, last = 2.0 ** np.arange(1, 13), forecast.squares[-1]
-        ceiling = np.maximum(climatology(turns * self.leads[-1]), last)
-        tail = ceiling - (ceiling - last) * self.correlation ** (2 * turns - 2)
+        ceiling = max(climatology.squares[-1], last)
+        settling = ceiling - (ceiling - last) * self.correlation ** (2 * turns - 2)
+        # A series that is still far from its climatology, such as a trend, may never settle.
+        tail = np.maximum(settling, last * turns ** (forecast.growth * self.correlation**2))
         leads = forecast.leads + tuple((turns * self.leads[-1]).tolist())
         return ErrorCurve(leads, forecast.squares + tuple(tail.tolist()))
 

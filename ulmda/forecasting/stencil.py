@@ -10,12 +10,12 @@ import numpy as np
 from ulmda.fields import Array, Block, Grid
 from ulmda.forecasting.averages import Past
 from ulmda.forecasting.leads import LADDER, columns, pairs
-from ulmda.learning.solver import NormalEquations
 
 HALO = 4
 _SHARED = [0, 2, 3]  # the averages that neighbours contribute
 _STATIONS = 6
-_ROWS, _JUDGES = 2**13, 512
+_ROWS, _FOLDS = 2**14, 4
+_PENALTIES = 10.0 ** np.arange(-12, 2.1, 0.5)
 _FEWEST_ROWS = 12
 
 
@@ -76,20 +76,15 @@ class Stencil:
     def fit(cls, sample: Sequence[Block], axes: tuple[int, ...]) -> "Stencil | None":
         """From blocks of anomalies; None if they hold too little."""
         parts = [_cases(block, axes, _ROWS // len(sample)) for block in sample]
-        design, targets = (np.concatenate(part) for part in zip(*parts))
-        # The solver adds a bias. With every other case mirrored, it finds none to carry on.
-        design[::2] *= -1
-        targets[::2] *= -1
-        rungs: list[tuple[float, ...]] = []
-        for target in targets.T:
-            known = np.isfinite(target)
-            if known.sum() >= _FEWEST_ROWS:
-                rungs.append(_solve(design[known], target[known]))
-            elif np.isfinite(targets[:, len(rungs) + 1 :]).any():
-                rungs.append(rungs[-1] if rungs else (0.0,) * design.shape[1])
-            else:
-                break
-        return cls(axes, tuple(rungs)) if np.any(rungs) else None
+        folds = [[np.concatenate(field) for field in zip(*fold)] for fold in zip(*parts)]
+        counts = sum(np.isfinite(targets).sum(axis=0) for _, targets in folds)
+        reached = np.flatnonzero(counts >= _FEWEST_ROWS)
+        rungs: list[Array] = []
+        for rung in range(reached.max(initial=-1) + 1):
+            sums = np.array([_products(design, targets[:, rung]) for design, targets in folds])
+            # Uneven times may skip a lead.
+            rungs.append(_ridge(sums) if rung in reached or not rungs else rungs[-1])
+        return cls(axes, tuple(tuple(row.tolist()) for row in rungs)) if np.any(rungs) else None
 
     def predict(self, past: Past, table: Array) -> Array:
         """Departures (rungs, points) from the mean."""
@@ -100,15 +95,31 @@ class Stencil:
         return np.array(self.coefficients)
 
 
-def _solve(design: Array, target: Array) -> tuple[float, ...]:
-    equations, weights = NormalEquations(), np.ones(len(target))
-    equations.add(design, target, weights)
-    some = slice(None, None, max(1, len(target) // _JUDGES))
-    return tuple(equations.solve(None, design[some], target[some], weights[some]).alpha.tolist())
+def _products(design: Array, target: Array) -> Array:
+    """Sums of products of the regressors and the target, which comes last."""
+    known = np.isfinite(target)
+    cases = np.column_stack([design[known], target[known]])
+    return cases.T @ cases
 
 
-def _cases(block: Block, axes: tuple[int, ...], count: int) -> tuple[Array, Array]:
-    """Regressors (cases, columns), and the departures (cases, rungs) that followed, or NaN."""
+def _ridge(sums: Array) -> Array:
+    """The ULM's solution, with the penalty that best predicts each fold from the others.
+
+    Cases overlap in time and space, so leaving out only one at a time would flatter small penalties.
+    """
+    total = sums.sum(axis=0)
+    penalties = _PENALTIES * total[:-1, :-1].diagonal().mean() + 1e-300
+    rests = np.concatenate([total - sums, total[None]])
+    spectra, vectors = np.linalg.eigh(rests[:, :-1, :-1])
+    moments = rests[:, None, -1, :-1] @ vectors
+    solutions = moments / (spectra[:, None].clip(0) + penalties[:, None]) @ vectors.swapaxes(1, 2)
+    misses = np.concatenate([solutions[:-1], -np.ones((len(sums), len(penalties), 1))], axis=2)
+    errors = ((misses @ sums) * misses).sum(axis=(0, 2))
+    return solutions[-1, -1 - errors[::-1].argmin()]
+
+
+def _cases(block: Block, axes: tuple[int, ...], count: int) -> list[tuple[Array, Array]]:
+    """For each stretch of time, regressors and the departures (cases, rungs) that followed."""
     times, values = block.times, columns(block.values)
     rng = np.random.default_rng(0)
     # The first rows have hardly any past.
@@ -125,4 +136,6 @@ def _cases(block: Block, axes: tuple[int, ...], count: int) -> tuple[Array, Arra
             np.put(ahead, *pairs(times, lead))
             later = ahead[rows[row]]
             targets[:, rung] = np.where(later, values[later, point] - past.mean[row, point], np.nan)
-    return regressors(past, neighbours(block.grid, axes))[row, point].astype(float), targets
+    design = regressors(past, neighbours(block.grid, axes))[row, point]
+    folds = np.array_split(np.argsort(rows[row], kind="stable"), _FOLDS)
+    return [(design[fold], targets[fold]) for fold in folds]

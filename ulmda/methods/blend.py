@@ -9,7 +9,7 @@ from ulmda.forecasting import modes
 from ulmda.forecasting.leads import LADDER, columns, leads_since, persistence_errors
 from ulmda.forecasting.panel import NAMES, Panel
 from ulmda.forecasting.rehearsal import rehearse, training_steps
-from ulmda.forecasting.spread import Skill
+from ulmda.forecasting.spread import Skill, noise_ceiling
 from ulmda.forecasting.stacking import Weights
 from ulmda.forecasting.stencil import HALO, Stencil, stencil_axes
 from ulmda.forecasting.waves import fit_climate
@@ -115,12 +115,13 @@ def fit_blend(method: Method, record: Record, horizon: int) -> Blend:
     climate = fit_climate(record, search=True)
     steps = int(max(768, 3 * max(climate.periods, default=0)))
     sample, jump = screened(record.sample(2**18, steps=steps))
-    noise_std = noise_level(method, sample)
+    axes, noise_std = stencil_axes(record.grid), noise_level(method, sample)
+    if method.noise_std is None:
+        noise_std = min(noise_std, noise_ceiling(sample, axes))
     panel = Panel(climate, climate.variance**0.5 or 1.0)
 
     anomalies, spreads = zip(*(_anomalies(panel, block) for block in sample))
     early = [block.cut(slice(training_steps(block.times, climate))) for block in sample]
-    axes = stencil_axes(record.grid)
     panel = replace(
         panel,
         extrapolator=tune_extrapolator(method, list(anomalies), noise_std / panel.scale),
@@ -139,12 +140,14 @@ def fit_blend(method: Method, record: Record, horizon: int) -> Blend:
         mode_rungs=needed["modes"],
     )
     known = np.concatenate(spreads)
+    spread = float(known.mean()) if known.size else 0.0
+    skill = skill.with_margins(sample[0].times[-1] - early[0].times[-1], spread)
     return Blend(
         name=type(method).__name__.lower(),
         panel=panel,
         weights=weights,
         skill=replace(skill, forecast=weights.continued(skill.forecast, skill.climatology)),
-        spread=known.mean() if known.size else 0.0,
+        spread=spread,
         points=tile_points(len(record.times)),
         horizon=horizon,
     )
