@@ -8,6 +8,7 @@ from ulmda.fields import Block, Estimate, Record
 from ulmda.methods.base import Forecaster, Method, Positive, Smoother, Tiling
 from ulmda.smoothing.pointwise import smooth
 from ulmda.smoothing.pointwise.forms import FormName
+from ulmda.smoothing.pointwise.lanes import WIDTH
 from ulmda.smoothing.pointwise.tuning import Settings, tune
 
 _FORMS: dict[str | None, FormName] = {"gaussian": "gaussian", "matern": "matern-3/2"}
@@ -22,7 +23,9 @@ class PointwiseSmoother(Smoother):
 
     def tiling(self, shape: tuple[int, ...]) -> Tiling:
         window = shape[0] if shape[0] <= 2 * _WINDOW else _WINDOW
-        columns = Tiling.columns((window, *shape[1:]), max(8, _TILE_VALUES // window))
+        # A full set of lanes costs no more time than one series, but a tile holds all its steps.
+        points = max(_TILE_VALUES // shape[0], min(WIDTH, WIDTH * _TILE_VALUES // shape[0]))
+        columns = Tiling.columns((window, *shape[1:]), max(1, points - points % WIDTH or points))
         return columns._replace(halo=(_HALO * (window < shape[0]), *columns.halo[1:]))
 
     def summary(self) -> dict[str, str | int | float]:
