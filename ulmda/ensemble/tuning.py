@@ -51,12 +51,6 @@ class Pilot:
         chosen = np.unique(np.linspace(0, last, count).astype(int))
         return points[chosen], self.values[times[chosen], points[chosen]]
 
-    def density(self) -> float:
-        """The share of points observed, near those that are."""
-        seen = np.isfinite(self.values)
-        near = sum((seen & np.roll(seen, shift, axis=1)).sum() for shift in range(1, 5))
-        return float(max(seen.mean(), near / 4 / seen.sum()))
-
     def run(self, cycle: Filter, state: State, times: range) -> tuple[State, Findings]:
         found = np.empty((len(times), 4))
         for row, time in zip(found, times):

@@ -77,8 +77,10 @@ class EnsembleFilter(Method):
         """The filter, and if asked, how many times it remembers."""
         per_step = self._steps_per_observation(record)
         pilot = _pilot(record, per_step)
-        # An ensemble can take in about as many observations at a point as it has members.
-        guess = radius_for(1.5 * self.members, self.model.shape, pilot.density())
+        # An ensemble spans the errors of about as many points as it has members, and each point
+        # needs a few observations within reach.
+        shape, share = self.model.shape, float(np.isfinite(pilot.values).mean())
+        guess = max(radius_for(1.5 * self.members, shape), radius_for(2, shape, share))
         fitted = self._with_noise(pilot, per_step, guess)
         wants_radius = self.always_local and self.radius is None
         if wants_radius:
@@ -88,7 +90,7 @@ class EnsembleFilter(Method):
         cycle, state = fitted.begin(pilot.values[0])
         state, found = pilot.run(cycle, state, pilot.settling)
         if wants_radius:
-            layout = partial(localise, self.model.shape, self.model.periodic)
+            layout = partial(localise, shape, self.model.periodic)
             radius = tuning.find_radius(pilot, cycle, state, guess, layout)
             fitted = fitted.model_copy(update={"radius": radius})
         return fitted, tuning.memory(found) if wants_memory else None
