@@ -34,7 +34,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Block:
-    """Observations in memory. The arrays may be strided views of the user's: never write to them."""
+    """Observations in memory. The arrays may be views of the user's: never write to them."""
 
     times: Array
     """Increasing float64, in typical steps: an even record has whole numbers one apart."""
@@ -117,7 +117,7 @@ class Record:
         """Indices (time, *space) of observations in a few stretches, in a well-mixed order."""
         count = len(self.times)
         length = min(count, max(1, 4096 // self.grid.size))
-        found = []
+        found: list[Array] = []
         for rank, first in enumerate(np.random.default_rng(0).permutation(count // length)):
             if len(found) >= 8 or (found and rank >= 64):
                 break

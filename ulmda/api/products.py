@@ -80,7 +80,7 @@ def hindcast(
     every = whole(origin_every, "origin_every", 1)
     if not wanted.size or first + wanted[-1] >= len(numbers):
         raise InputError(
-            f"start {first} and leads {wanted.tolist()} need more than the record's {len(numbers)} times"
+            f"start {first} and leads {wanted.tolist()} do not fit in {len(numbers)} times"
         )
     request.cadence = Cadence.of(request.series.clock, numbers[: max(first, 2)])
     result = request.run(

@@ -81,7 +81,8 @@ class Request:
     def labelled(
         self, product: str, jobs: Iterable[Job], driver: Driver, numbers: Array | None
     ) -> Result:
-        series, names, variables, pending = self.series, [], {}, {}
+        series, names, pending = self.series, [], {}
+        variables: dict[str, xr.Variable] = {}
         with one_blas_thread():
             for job in jobs:
                 names.append(name := job.field.name)
@@ -129,12 +130,8 @@ class Request:
                 raise InputError("one time does not show the step to forecast by: give --step")
             cadence = self.cadence if step is None else self.cadence.with_step(step)
             numbers = cadence.after(last, np.arange(1, min(count, 10 * MAX_LEAD) + 1))
-        if (lead := (numbers[-1] - last) / self.cadence.step) > MAX_LEAD or (
-            steps or 0
-        ) > 10 * MAX_LEAD:
-            raise InputError(
-                f"a forecast reaches at most {MAX_LEAD:,} steps ahead, not {max(lead, steps or 0):,.0f}"
-            )
+        if (numbers[-1] - last) / self.cadence.step > MAX_LEAD or (steps or 0) > 10 * MAX_LEAD:
+            raise InputError(f"a forecast reaches at most {MAX_LEAD:,} steps ahead")
         return numbers
 
     def _points(self) -> float:

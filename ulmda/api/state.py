@@ -78,7 +78,7 @@ def save_state(setup: Setup, memories: dict[str, list[Memory]], path: Path) -> N
     with replacing(path) as partial, netCDF4.Dataset(partial, "w") as file:
         file.ulmda_state_version = np.int32(FORMAT_VERSION)
         for name, text in (("setup", setup.model_dump_json()), ("layout", json.dumps(layout))):
-            file.createVariable(name, str)[0] = text
+            file.createVariable(name, str)[...] = text
         for name, arrays in pools.items():
             pool = np.concatenate(arrays).view("u1" if name == "bool" else name)
             file.createDimension(f"{name}_index", pool.size)

@@ -25,7 +25,8 @@ Method = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="auto, pointwise, spacetime, dynamics, enkf, etkf, denkf, letkf, persistence or climatology. [default: auto]",
+        help="auto, pointwise, spacetime, dynamics, enkf, etkf, denkf, letkf, "
+        "persistence or climatology. [default: auto]",
     ),
 ]
 Config = Annotated[

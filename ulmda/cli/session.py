@@ -1,7 +1,6 @@
 """One command's way from input files to an output file."""
 
 import json
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -50,7 +49,6 @@ class Session:
         except ValueError:
             raise InputError(f"--memory takes a size such as 4GB, not {self.memory!r}") from None
         fitting = max(1, int((memory - _BASE_BYTES) // _BYTES_PER_WORKER))
-        # The default of 1GB would otherwise leave most cores of a large machine idle on small files.
         obs = open_files(self.files, self.group, self.time_dim, memory)
         workers = workers or (
             min(fitting, CPU_COUNT) if any(v.chunks for v in obs.variables.values()) else None
@@ -71,7 +69,7 @@ class Session:
         dataset = result.dataset
         entry = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}: {shlex.join(['ulmda', *sys.argv[1:]])}"
         dataset.attrs["history"] = f"{entry}\n{dataset.attrs.get('history', '')}".strip()
-        dataset.attrs["ulmda_inputs"] = json.dumps([os.path.abspath(path) for path in self.files])
+        dataset.attrs["ulmda_inputs"] = json.dumps([str(path.resolve()) for path in self.files])
         if self.group:
             dataset.attrs["ulmda_group"] = self.group
         log.info("writing")

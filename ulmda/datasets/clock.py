@@ -1,7 +1,6 @@
 """Time stamps of every form as plain numbers, and back."""
 
 import re
-import warnings
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -82,6 +81,8 @@ class Clock:
         if calendar == "none":
             return cls("numbers")
         unit, *origin_text = re.split(r"\s+(?:since|as)\s+", units, maxsplit=1, flags=re.I)
+        if calendar == "standard" and re.match("0+-", "".join(origin_text)):
+            calendar = "proleptic_gregorian"  # the only Gregorian calendar with a year 0
         clock = cls("numbers", unit_name(unit), "".join(origin_text) or None, calendar)
         try:
             if clock.unit and clock.origin:
@@ -162,7 +163,9 @@ class Clock:
             raise InputError(f"times in {source} cannot be joined to times in {self}")
         known = np.isfinite(numbers)
         converted = np.full(numbers.shape, np.nan)
-        converted[known] = self.from_dates([self._own(d) for d in source.dates(numbers[known])])
+        converted[known] = self.from_dates(
+            np.array([*map(self._own, source.dates(numbers[known]))])
+        )
         return converted
 
     def read(self, times: Any) -> Array:
@@ -195,11 +198,7 @@ class Clock:
         return f"{self.unit} since {self.origin} ({self.calendar} calendar)"
 
     def _cftime(self, convert: Any, values: Any) -> Any:
-        year_zero = bool(re.match("0+-", str(self.origin))) or None
-        with warnings.catch_warnings(action="ignore", category=cftime.CFWarning):
-            return convert(
-                values, f"seconds since {self.origin}", self.calendar, has_year_zero=year_zero
-            )
+        return convert(values, f"seconds since {self.origin}", self.calendar)
 
     def _own(self, date: cftime.datetime) -> cftime.datetime:
         return date if date.calendar == self.calendar else date.change_calendar(self.calendar)

@@ -53,7 +53,7 @@ def find_validity(variable: xr.Variable, sample: Array) -> tuple[Validity, list[
     stored = np.dtype(encoding.get("dtype", variable.dtype))
     fills, notes = [], []
     if stored.kind in "iu" and stored.itemsize > 1 and "_FillValue" not in encoding:
-        fills.append(default_fillvals[stored.str[1:]] * scale + offset)
+        fills.append(float(default_fillvals[stored.str[1:]]) * scale + offset)
     seen = sample[np.isfinite(sample) & ~Validity(fills=tuple(fills)).rejects(sample)]
     for extreme in {seen.min(), seen.max()} if seen.size else ():
         rest = seen[seen != extreme]

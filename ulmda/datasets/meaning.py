@@ -11,19 +11,26 @@ import xarray as xr
 from ulmda.datasets.axes import is_time, place
 from ulmda.fields import Array
 
-_LINKS = ["bounds", "climatology", "ancillary_variables", "grid_mapping", "coordinates", "formula_terms", "cell_measures", "node_coordinates", "face_coordinates", "edge_coordinates"]
+_LINKS = (
+    "bounds climatology ancillary_variables grid_mapping coordinates formula_terms cell_measures "
+    "node_coordinates face_coordinates edge_coordinates"
+).split()
 _CODE = r"\b(qc|flags?|quality|codes?|class|classification|mask|cat|category|type|status|id)\b"
 _DIRECTION = r"\b(direction|dir|wdir|wd|mwd|winddir|heading|bearing|azimuth|course)\b"
 _SPREAD = r"\b(std|stdev|standard (deviation|error)|spread|spreading|variance|width)\b"
 _SIGNED = (
-    r"anomal|tendency|change|differen|trend|bias|\blog|minus|ward\b|component|\b[uvw]\b|\bnet\b"
+    r"anomal|tendency|change|differen|trend|bias|\blog|minus|ward\b|component|"
+    r"\b[uvw] (wind|curr|speed)|\bnet\b"
 )
 _NEVER_NEGATIVE = (
     r"precip|rain|snowfall|humidity|concentration|mixing ratio|fraction|\bspeed|visibility|"
-    r"thickness|snow depth|wave.*(height|period)|height.*wave|chlorophyll|salinity|discharge|albedo|"
-    r"cloud cover|\b(pr|prcp|tp|rh|hurs?|huss?|sic|siconc|swh|wspd|chl)\b|" + _SPREAD
+    r"thickness|snow depth|wave.*(height|period)|height.*wave|chlorophyll|salinity|discharge|"
+    r"albedo|cloud cover|\b(pr|prcp|tp|rh|hurs?|huss?|sic|siconc|swh|wspd|chl)\b|" + _SPREAD
 )
-_FRACTION = r"fraction|relative humidity|ice (concentration|cover)|cloud cover|albedo|\b(rh|hurs?|sic|siconc)\b"
+_FRACTION = (
+    r"fraction|relative humidity|ice (concentration|cover)|cloud cover|albedo|"
+    r"\b(rh|hurs?|sic|siconc)\b"
+)
 _CONCENTRATION_UNITS = r"pp[mbt]v?|[uµnm]g ?(/ ?(m\^?3|l)|m\^?-3|l-1)"
 
 

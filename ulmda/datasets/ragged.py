@@ -106,4 +106,6 @@ class Ragged:
             result[name] = xr.Variable(
                 picked.dims, picked.data.astype(variable.dtype), variable.attrs
             )
+        for name in (name for name in names if f"{name}_filled" in names):
+            result[name].attrs["ulmda_filled"] = np.int32(result[f"{name}_filled"].sum().item())
         return result

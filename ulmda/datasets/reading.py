@@ -27,7 +27,7 @@ def open_files(
     time_dim: str | None = None,
     memory: int = MEMORY,
 ) -> xr.Dataset:
-    """One series from one or many files: loaded if that takes a small part of `memory`, else lazy."""
+    """One series from one or many files: loaded if it is small beside `memory`, else lazy."""
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     parts = [_open(path, group, time_dim) for path in files]
     small = sum(part.nbytes for part in parts) < memory / 12

@@ -20,7 +20,7 @@ from ulmda.fields import Array, Grid
 
 @dataclass(frozen=True)
 class Traits:
-    """What was concluded about a variable from a sample. A live feed keeps its first conclusions."""
+    """What a sample showed about a variable. A live feed keeps its first conclusions."""
 
     validity: Validity
     meaning: Meaning

@@ -26,7 +26,7 @@ def store(
     extras: Any = None,
     lock: AbstractContextManager | None = None,
 ) -> Any:
-    """Copy each array to its target chunk by chunk, and return `extras` computed in the same pass."""
+    """Copy each array to its target chunk by chunk, and compute `extras` in the same pass."""
     from dask.array.core import slices_from_chunks
 
     def put(block: Array, target: Any, region: Region) -> None:

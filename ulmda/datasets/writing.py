@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import netCDF4
+import numpy as np
 import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from xarray.conventions import encode_cf_variable
@@ -117,7 +118,7 @@ def _write_zarr(dataset: xr.Dataset, lazy: dict[str, Any], path: Path, late_attr
     group = zarr.open_group(path)
     attrs = store(list(lazy.values()), [group[name] for name in lazy], late_attrs)
     for name, values in attrs.items():
-        group[name].attrs.update(values)
+        group[name].attrs.update({key: np.asarray(v).tolist() for key, v in values.items()})
     zarr.consolidate_metadata(path)
     return attrs
 

@@ -61,7 +61,7 @@ class _Analysis:
     def __call__(self, block: Block, core: Region) -> tuple[Any, ...]:
         missing = np.isnan(block.values)
         own = (slice(None), *core)
-        counts = Counter(used=missing[own].size - np.count_nonzero(missing[own]))
+        counts = Counter(used=int(missing[own].size - np.count_nonzero(missing[own])))
         empty = None if self.fills_unobserved or not missing.any() else missing.all(axis=0)
         rows = slice(None) if self.targets is None else np.searchsorted(self.axis, self.targets)
         missing = self._on_axis(block.times, missing, True)
@@ -69,7 +69,8 @@ class _Analysis:
             too_long = self.rules.too_long(self.axis, missing)[rows]
             empty = too_long if empty is None else too_long | empty
 
-        arrays, notes = [], ()
+        arrays: list[Array] = []
+        notes: list[str] = []
         for part, ((smoother, screen), tiling) in enumerate(zip(self.parts, self.tilings)):
             plain = self.rules.split(block, part)
             screened, outliers = screen.apply(plain) if screen else (plain, 0)
@@ -101,7 +102,7 @@ class _Analysis:
             arrays.append(
                 estimate.members[rows].reshape(-1, *block.grid.shape).astype(values.dtype)
             )
-        return *arrays, (counts, notes)
+        return *arrays, (counts, tuple(notes))
 
     def _on_axis(self, times: Array, values: Array, blank: float) -> Array:
         if len(times) == len(self.axis):
@@ -119,7 +120,8 @@ def _in_windows(smoother: Smoother, tiling: Tiling, block: Block) -> Estimate:
     mean, std = (
         np.empty((sum(axis.sizes), *block.grid.shape), block.values.dtype) for _ in range(2)
     )
-    notes, row = (), 0
+    notes: tuple[str, ...] = ()
+    row = 0
     for start, stop in axis.spans:
         estimate = smoother.smooth(block.cut(slice(start, stop)))
         mean[row : row + stop - start], std[row : row + stop - start] = estimate.mean, estimate.std

@@ -97,7 +97,7 @@ class Job:
         outputs: list[tuple[int, Any]],
         summarise: Callable[[list[Any]], Attrs],
     ) -> tuple[list[Any], Any]:
-        """The outputs over the whole grid and the summary of the tiles' reports: lazy if the input is."""
+        """The outputs over the whole grid and a summary of the reports, lazy if the input is."""
         field, tiles = self.field, Tiles.of(self.field.grid, tiling)
         points = math.prod(max(axis.sizes) for axis in tiles.axes) if self.lazy else field.grid.size
         require_memory(
@@ -159,14 +159,15 @@ def _storable(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | np.integer):
-        return np.int32(value) if abs(value) < 2**31 else float(value)
+        return np.int32(value) if abs(int(value)) < 2**31 else float(value)
     return value
 
 
 def require_memory(size: float, purpose: str) -> None:
     if size > (total := psutil.virtual_memory().total) / 2:
         raise InputError(
-            f"{purpose} would need {size / 1e9:,.1f} GB, over half of this machine's {total / 1e9:.1f} GB of memory"
+            f"{purpose} would need {size / 1e9:,.1f} GB, "
+            f"over half of this machine's {total / 1e9:.1f} GB of memory"
         )
 
 

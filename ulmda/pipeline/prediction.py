@@ -73,7 +73,7 @@ class Feed:
     def report(self, memory: Memory) -> Report:
         errors = [f.past_errors(state) for f, state in zip(self.forecasters, memory)]
         squared = {
-            key: sum(e[key] for e in errors) / len(errors) * self.rules.scale**2
+            key: np.mean([e[key] for e in errors], axis=0) * self.rules.scale**2
             for key in errors[0]
             if all(key in e for e in errors)
         }

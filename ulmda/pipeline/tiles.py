@@ -16,12 +16,12 @@ from ulmda.methods.base import Tiling
 from ulmda.pipeline.threads import one_blas_thread
 
 Work = Callable[[Block, Region], tuple[Any, ...]]
-"""Takes a tile and its part without the halo. Gives arrays of shape (rows, *block.grid.shape), then a report."""
+"""Takes a tile and its part within the halo. Gives (rows, *space) arrays, then a report."""
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Where one axis is cut. Each piece reaches `halo` past its edges, round a periodic axis too."""
+    """Where one axis is cut. Each piece reaches `halo` past its edges, wrapping if periodic."""
 
     edges: tuple[int, ...]
     halo: int
