@@ -26,11 +26,19 @@ def monomials(reach: int, degree: int, axes: int) -> list[Term]:
     return terms
 
 
-def interior(shape: tuple[int, ...], reach: int) -> Array:
-    """Whether each point has all its neighbours without crossing an edge."""
-    inside = np.zeros(shape, bool)
-    inside[tuple(slice(reach, size - reach) for size in shape)] = True
-    return inside
+def reach_of(terms: Sequence[Term]) -> int:
+    """The distance to the furthest factor along any axis, and at least 1."""
+    return max(1, *(abs(step) for term in terms for offset in term for step in offset))
+
+
+def surrounded(known: Array, reach: int, periodic: Sequence[bool]) -> Array:
+    """Where the whole stencil is `known`, over the last axes, one for each flag in `periodic`."""
+    for axis, wraps in enumerate(periodic, known.ndim - len(periodic)):
+        known = np.logical_and.reduce([np.roll(known, k, axis) for k in range(-reach, reach + 1)])
+        if not wraps:
+            lines = np.moveaxis(known, axis, 0)
+            lines[:reach] = lines[len(lines) - reach :] = False
+    return known
 
 
 def features(states: Array, rows: Array, terms: Sequence[Term]) -> Array:
@@ -48,11 +56,7 @@ def features(states: Array, rows: Array, terms: Sequence[Term]) -> Array:
 
 def usable_rows(known: Array, reach: int, most: int) -> Array:
     """Flat indices, in order, of at most `most` values whose whole stencil is `known`."""
-    usable = known & interior(known.shape[1:], reach)
-    for axis in range(1, known.ndim):
-        shifted = [np.roll(known, shift, axis) for shift in range(-reach, reach + 1)]
-        known = np.logical_and.reduce(shifted)
-    rows = np.flatnonzero(usable & known)
+    rows = np.flatnonzero(surrounded(known, reach, (False,) * (known.ndim - 1)))
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

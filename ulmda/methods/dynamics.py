@@ -1,7 +1,14 @@
 """The method that learns the state transition from the observations, and filters with it."""
 
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
 from ulmda.dynamics.screening import nonlinear_gain
 from ulmda.fields import Record
+from ulmda.methods.base import Forecaster, Positive, Smoother
 from ulmda.methods.pointwise import Pointwise
 
 FEWEST_STEPS = 100
@@ -21,6 +28,11 @@ def obstacle(record: Record) -> str | None:
         return f"it takes at most {MOST_POINTS} grid points"
     if len(record.times) < FEWEST_STEPS:
         return f"it needs at least {FEWEST_STEPS} times"
+    steps = np.diff(record.times)
+    if np.abs(steps - np.rint(steps).clip(1)).max() > 0.12:
+        return "it needs times that lie whole steps apart"
+    if steps.sum() > 4 * len(steps):
+        return "it needs observations at a quarter of the steps or more"
     return None
 
 
@@ -33,4 +45,25 @@ def promising(record: Record) -> bool:
 
 
 class Dynamics(Pointwise):
-    pass
+    """It has the options of `pointwise` too, for the first smoothing and for the fallback."""
+
+    reach: Annotated[int, Field(ge=1, le=4)] | None = None
+    degree: Annotated[int, Field(ge=1, le=3)] | None = None
+    substeps: Annotated[int, Field(ge=1, le=100)] | None = None
+    members: Annotated[int, Field(ge=4, le=500)] | None = None
+    inflation: Annotated[float, Field(ge=1, le=10)] | None = None
+    model_error: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    radius: Positive | None = None
+    lag: Annotated[int, Field(ge=0)] | None = None
+    save_model: Path | None = None
+
+    # Fitting loads the filters and the compiled stepping, which `promising` must not wait for.
+    def smoother(self, record: Record) -> Smoother:
+        from ulmda.methods.dynamics_fitting import fit_smoother
+
+        return fit_smoother(self, record)
+
+    def forecaster(self, record: Record, horizon: int) -> Forecaster:
+        from ulmda.methods.dynamics_fitting import fit_forecaster
+
+        return fit_forecaster(self, record, horizon)

@@ -1,0 +1,189 @@
+"""A first transition: the tendency of smoothed states, regressed on their neighbours' products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import get_args
+
+import numpy as np
+
+from ulmda.dynamics.belief import Belief
+from ulmda.dynamics.halo import Edge
+from ulmda.dynamics.terms import Term, features, monomials, reach_of, usable_rows
+from ulmda.dynamics.transition import Transition
+from ulmda.errors import InputError
+from ulmda.fields import Array, Region
+from ulmda.learning.solver import NormalEquations, Solution, solve
+
+FAMILIES = {
+    1: ((1, 1), (2, 1), (4, 1), (1, 2), (1, 3), (2, 2), (3, 2), (4, 2), (2, 3)),
+    2: ((1, 1), (2, 1), (1, 2), (1, 3), (2, 2)),
+}
+"""The reaches and degrees tried, by number of axes, from the simplest on."""
+IMPLICIT = (0.0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.3, 2.0)
+WORTHWHILE = 0.95
+"""A more elaborate choice must leave at most this share of the squared error."""
+ROWS_PER_TERM = 400
+BATCH = 8192
+C = 100.0
+"""Of the ULM, for states of unit variance: it only keeps unexcited directions still."""
+FEWER_TERMS = (12, 24, 36, 48, 60, 96, 160)
+
+
+@dataclass(frozen=True)
+class Tendencies:
+    """Smoothed states (time, *space) half way through each step, and their changes over it."""
+
+    states: Array
+    changes: Array
+
+    @classmethod
+    def of(cls, smoothed: Array) -> "Tendencies":
+        """By cubic interpolation, for times one step apart. NaN marks what is not known."""
+        a, b, c, d = smoothed[:-3], smoothed[1:-2], smoothed[2:-1], smoothed[3:]
+        return cls((9 * (b + c) - a - d) / 16, (27 * (c - b) + a - d) / 24)
+
+    @cached_property
+    def known(self) -> Array:
+        return np.isfinite(self.states)
+
+    def cut(self, region: Region) -> "Tendencies":
+        return Tendencies(self.states[:, *region], self.changes[:, *region])
+
+    def thinned(self, values: int) -> "Tendencies":
+        every = max(1, min(self.states.size // values, len(self.states) // 32))
+        return Tendencies(self.states[::every], self.changes[::every])
+
+    def predicted(self, model: Transition) -> Array:
+        return model.tendency(np.where(self.known, self.states, model.level))
+
+    def error(self, model: Transition) -> float:
+        return float(np.mean(np.square(self.predicted(model) - self.changes)[self.known]))
+
+
+def first_transition(
+    smoothed: Array,
+    land: Array,
+    periodic: Sequence[bool],
+    limits: tuple[float, float],
+    reach: int | None = None,
+    degree: int | None = None,
+) -> Transition:
+    """From states (time, *space) one step apart, with the same forcing everywhere."""
+    level, scale = float(np.nanmean(smoothed)), float(np.nanstd(smoothed))
+    # An equation is simplest about the data's own zero, unless that is far away, as in kelvin.
+    offset = (
+        float(f"{level:.{1 + int(np.log10(abs(level) / scale))}e}")
+        if abs(level) > 2 * scale
+        else 0.0
+    )
+    scaled = Tendencies.of((smoothed - offset) / scale)
+    terms = choose_family(scaled, reach, degree)
+    fit = regress(scaled, terms)
+    blank = Transition(terms, fit.alpha, 0.0 * land, 1.0 - land, (), offset, scale, level, limits)
+    sample = Tendencies.of(smoothed).thinned(2**15)
+    model = choose_form(blank, fit, sample, periodic)
+    return strongest_terms(model, fit, sample) if land.ndim > 1 else model
+
+
+def strongest_terms(model: Transition, fit: Solution, sample: Tendencies) -> Transition:
+    """The fewest terms that do nearly as well as all: a plane has too many to refine."""
+    belief, error = Belief(np.append(model.coefficients, 0.0), fit.covariance), sample.error(model)
+    fewer = (belief.pruned(most=count).applied(model) for count in FEWER_TERMS)
+    return next((each for each in fewer if sample.error(each) < 1.025 * error), model)
+
+
+def choose_stepping(model: Transition, states: Array, noise_std: float) -> Transition:
+    """The cheapest scheme that a finer one barely changes, on states and on noise."""
+    states = states + min(noise_std, 0.1 * model.scale) * np.random.default_rng(0).standard_normal(
+        states.shape
+    )
+    schemes = [(2, 1)] * (len(model.terms) > 24) + [
+        (4, count) for count in (1, 2, 3, 4, 6, 8, 12, 16)
+    ]
+    for stages, substeps in schemes:
+        model = replace(model, stages=stages, substeps=substeps)
+        finer = replace(model, stages=4, substeps=2 * substeps).step(states)
+        allowed = np.clip(noise_std, 0.02 * np.std(finer - states), np.std(finer - states)) * (
+            0.05 if stages == 2 else 0.01
+        )
+        if np.std(model.step(states) - finer) <= allowed:
+            break
+    return model
+
+
+def choose_family(scaled: Tendencies, reach: int | None, degree: int | None) -> tuple[Term, ...]:
+    """The simplest terms that do about as well as any on stretches that were not fitted."""
+    shape = scaled.states.shape[1:]
+    families = [
+        (reach or r, degree or d) for r, d in FAMILIES[len(shape)] if reach or 3 * r < min(shape)
+    ]
+    options = [monomials(*family, len(shape)) for family in dict.fromkeys(families)]
+    if len(options) == 1:
+        return tuple(options[0])
+    rows = _rows(scaled, max(families)[0], 6000 * len(shape) ** 2)
+    fitted = np.arange(len(rows)) * 12 // len(rows) % 3 != 1
+    targets = scaled.changes.ravel()[rows]
+    best, least = options[0], np.inf
+    for terms in options:
+        columns = features(scaled.states, rows, terms)
+        fit = solve(columns[fitted], targets[fitted], C)
+        error = np.mean(np.square(fit.predict(columns[~fitted]) - targets[~fitted]))
+        if error < WORTHWHILE * least:
+            best, least = terms, error
+    return tuple(best)
+
+
+def regress(scaled: Tendencies, terms: Sequence[Term]) -> Solution:
+    """The ULM for two targets: the change, and minus its Laplacian. Any `implicit` mixes them."""
+    rows = _rows(scaled, reach_of(terms), ROWS_PER_TERM * len(terms))
+    axes = scaled.states.ndim - 1
+    centre = (0,) * axes
+    cross = [(offset,) for offset in product((-1, 0, 1), repeat=axes) if np.abs(offset).sum() == 1]
+    mixture = np.array([[1, len(cross)], *[[0, -1]] * len(cross)])
+    equations = NormalEquations()
+    batches = -(-len(rows) // BATCH)
+    for batch in range(batches):
+        part = rows[batch::batches]
+        targets = features(scaled.changes, part, [(centre,), *cross]) @ mixture
+        sample = features(scaled.states, part, terms), targets, np.ones(len(part))
+        equations.add(*sample)
+    return equations.solve(C, *sample)
+
+
+def _rows(scaled: Tendencies, reach: int, most: int) -> Array:
+    rows = usable_rows(scaled.known, reach, most)
+    if len(rows) < 200:
+        raise InputError("too few points have observed neighbours")
+    return rows
+
+
+def choose_form(
+    blank: Transition, fit: Solution, sample: Tendencies, periodic: Sequence[bool]
+) -> Transition:
+    """`blank` with the fitted coefficients, and the edges and implicit term that suit them."""
+
+    def build(edges: tuple[Edge, ...], implicit: float) -> Transition:
+        gain = blank.gain * _off_walls(blank.shape, edges)
+        return replace(
+            blank,
+            coefficients=fit.alpha @ (1, implicit),
+            forcing=gain * (fit.bias @ (1, implicit)),
+            gain=gain,
+            edges=edges,
+            implicit=implicit,
+        )
+
+    choices = list(product(*(("periodic",) if known else get_args(Edge) for known in periodic)))
+    explicit = min((build(edges, 0.0) for edges in choices), key=sample.error)
+    model = min((build(explicit.edges, c) for c in IMPLICIT), key=sample.error)
+    if not sample.error(model) < WORTHWHILE * sample.error(explicit):
+        return explicit
+    return min((build(edges, model.implicit) for edges in choices), key=sample.error)
+
+
+def _off_walls(shape: tuple[int, ...], edges: tuple[Edge, ...]) -> Array:
+    free = np.zeros(shape)
+    free[tuple(slice(1, -1) if edge == "wall" else slice(None) for edge in edges)] = 1
+    return free

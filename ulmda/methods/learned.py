@@ -1,0 +1,185 @@
+"""What `dynamics` becomes once fitted. Where the learned model fails, `pointwise` stands in."""
+
+import math
+
+import numpy as np
+
+from ulmda.dynamics.smoothing import smooth
+from ulmda.dynamics.tracker import LONGEST_GAP, Tracker, whole_steps
+from ulmda.fields import Array, Block, Estimate
+from ulmda.methods.base import Fitted, Forecaster, Smoother, State, Tiling
+from ulmda.methods.extrapolation import Extrapolation
+from ulmda.methods.pointwise import PointwiseSmoother
+
+Summary = dict[str, str | int | float]
+TERMS_SHOWN = 8
+TILE_VALUES = 2**23
+DISAGREEMENT = 4.0
+"""The mean squared distance between the two smoothers, in their own std, that shows a failure."""
+LOST = 1.3
+"""The recent squared one-step error, relative to pointwise's usual one, that shows a failure."""
+_POINTWISE = "pointwise."
+
+
+class Learned(Fitted):
+    tracker: Tracker | None = None
+    reason: str = ""
+    """Why there is no tracker."""
+
+    def _summary(self, pointwise: Summary) -> Summary:
+        if (tracker := self.tracker) is None:
+            return pointwise | {"fallback": self.reason}
+        model = tracker.model
+        return {
+            "method": "dynamics",
+            "equation": model.equation(TERMS_SHOWN),
+            "edges": ", ".join(model.edges),
+            "reach": model.reach,
+            "degree": max(map(len, model.terms)),
+            "substeps": model.substeps,
+            "noise_std": tracker.noise_std,
+            "model_error": tracker.model_error,
+            "members": tracker.members,
+            **({"radius": tracker.radius} if tracker.radius else {}),
+        }
+
+    def _fallback_note(self) -> str:
+        return f"the result is pointwise's, not a learned model's: {self.reason}"
+
+
+class DynamicsSmoother(Learned, Smoother):
+    pointwise: PointwiseSmoother
+    lag: int = 0
+
+    def summary(self) -> Summary:
+        return self._summary(self.pointwise.summary()) | ({"lag": self.lag} if self.tracker else {})
+
+    def tiling(self, shape: tuple[int, ...]) -> Tiling:
+        if self.tracker is None:
+            return self.pointwise.tiling(shape)
+        halo = self.lag + math.ceil(20 * self.tracker.time_scale)
+        core = max(TILE_VALUES // math.prod(shape[1:]), 2 * halo)
+        if core >= shape[0]:
+            return Tiling.whole(shape)
+        return Tiling((core, *shape[1:]), (halo, *[0] * len(shape[1:])))
+
+    def smooth(self, block: Block) -> Estimate:
+        plain = self.pointwise.smooth(block)
+        if self.tracker is None:
+            return plain._replace(notes=(self._fallback_note(),))
+        learned = smooth(self.tracker, block, self.lag)
+        lost = _lost_times(learned, plain, self.tracker)
+        unused = lost.reshape(-1, *[1] * len(block.grid.shape)) | self.tracker.land.reshape(
+            block.grid.shape
+        )
+        mean, std = (np.where(unused, a, b).astype(a.dtype) for a, b in zip(plain[:2], learned[:2]))
+        note = f"the learned model lost track at {lost.sum()} of {len(lost)} times: those are pointwise's"
+        return Estimate(mean, std, notes=(note,) if lost.any() else ())
+
+
+def _lost_times(learned: Estimate, plain: Estimate, tracker: Tracker) -> Array:
+    """The times round which the filter is far from the smoother that needs no model."""
+    variance = learned.std**2 + np.square(plain.std, dtype=float) + (0.1 * tracker.noise_std) ** 2
+    distances = np.nan_to_num((learned.mean - plain.mean) ** 2 / variance).clip(max=100)
+    each = distances.reshape(len(distances), -1).sum(axis=1) / np.count_nonzero(~tracker.land)
+    width = math.ceil(tracker.time_scale) + 2
+    padded = np.pad(each, width, mode="reflect")
+    return np.convolve(padded, np.full(2 * width + 1, 1 / (2 * width + 1)), "valid") > DISAGREEMENT
+
+
+class DynamicsForecaster(Learned, Forecaster):
+    pointwise: Extrapolation
+    usual_error: float = math.inf
+    """The mean squared one-step error of `pointwise` against observations."""
+
+    def summary(self) -> Summary:
+        return self._summary(self.pointwise.summary())
+
+    def tiling(self, shape: tuple[int, ...]) -> Tiling:
+        return Tiling.whole(shape) if self.tracker else self.pointwise.tiling(shape)
+
+    def start(self, history: Block) -> State:
+        plain = _prefixed(self.pointwise.start(history))
+        if self.tracker is None:
+            return plain
+        # A filter forgets: older times would cost as much as new ones, and change nothing.
+        recent = history.cut(slice(-math.ceil(200 + 30 * self.tracker.time_scale), None))
+        state = self.tracker.start(self.tracker.filter(), recent) | {
+            "time": np.array(recent.times[0]),
+            "range": np.array(self.tracker.visited),
+            "error": np.array(0.0),
+            "lost": np.array(0),
+        }
+        return _filtered(self.tracker, state, recent, math.inf) | plain
+
+    def advance(self, state: State, block: Block) -> State:
+        plain = _prefixed(self.pointwise.advance(_plain(state), block))
+        if self.tracker is None:
+            return plain
+        return _filtered(self.tracker, state, block, LOST * self.usual_error) | plain
+
+    def predict(self, state: State, times: Array) -> Estimate:
+        if self.tracker is None:
+            return self.pointwise.predict(_plain(state), times)
+        land, lost = self.tracker.land.ravel(), state["error"] > LOST * self.usual_error
+        mean, std = _forecast(self.tracker, state, times)
+        if lost or land.any():
+            for ours, theirs in zip((mean, std), self.pointwise.predict(_plain(state), times)[:2]):
+                ours[:, land | lost] = theirs.reshape(ours.shape)[:, land | lost]
+        shape = (len(times), *_plain(state)["grid"].shape)
+        return Estimate(mean.clip(*state["range"]).reshape(shape), std.reshape(shape))
+
+    def past_errors(self, state: State) -> dict[str, Array]:
+        return {} if self.tracker else self.pointwise.past_errors(_plain(state))
+
+    def notes(self, state: State) -> tuple[str, ...]:
+        if self.tracker is None:
+            return (self._fallback_note(),)
+        if state["lost"] or state["error"] > LOST * self.usual_error:
+            return ("the learned model lost track: forecasts from those times are pointwise's",)
+        return ()
+
+
+def _filtered(tracker: Tracker, state: State, block: Block, tolerated: float) -> State:
+    """Take in the block, and keep a running mean of the squared one-step errors."""
+    cycle, (values, weights) = tracker.filter(), tracker.observations(block)
+    steps = whole_steps(np.diff(block.times, prepend=state["time"]))
+    for time, step, row, weight in zip(block.times, steps.tolist(), values, weights):
+        state = cycle.forecast(state, step)
+        seen = np.isfinite(row)
+        if count := np.count_nonzero(seen):
+            low, high = state["range"]
+            state["range"] = np.array([min(low, row[seen].min()), max(high, row[seen].max())])
+            # An error that the spread foresaw, as after a gap, is no failure.
+            errors = np.square(row - state["mean"]) - np.minimum(
+                state["std"] ** 2, np.inf if step > 1 else 0
+            )
+            rate = min(count / 1000, 0.1)
+            state["error"] = np.array(
+                (1 - rate) * state["error"] + rate * np.mean((errors * weight)[seen])
+            )
+            state["lost"] = np.array(state["lost"] + (state["error"] > tolerated))
+        cycle.analyse(state, row, weight)
+        state["time"] = np.array(time)
+    return state
+
+
+def _forecast(tracker: Tracker, state: State, times: Array) -> Array:
+    """The mean and the std, each (time, points), interpolated between whole steps."""
+    cycle, leads = tracker.filter(), np.minimum(times - state["time"], LONGEST_GAP).round(6)
+    below, above = np.floor(leads).astype(int), np.ceil(leads).astype(int)
+    needed, done, found = np.union1d(below, above), 0, []
+    for lead in needed.tolist():
+        if lead > done:
+            state, done = cycle.forecast(state, lead - done), lead
+        found.append((state["mean"], state["std"]))
+    early, late = (np.array(found)[np.searchsorted(needed, side)] for side in (below, above))
+    return (early + (leads - below)[:, None, None] * (late - early)).swapaxes(0, 1)
+
+
+def _prefixed(plain: State) -> State:
+    return {_POINTWISE + key: value for key, value in plain.items()}
+
+
+def _plain(state: State) -> State:
+    return {key.removeprefix(_POINTWISE): state[key] for key in state if key.startswith(_POINTWISE)}
