@@ -87,7 +87,7 @@ Axis = Table | Waves
 def line(size: int, periodic: bool = False) -> Axis:
     """Evenly spaced points."""
     waves = Waves(size, periodic)
-    if size > LONGEST_TABLE:
+    if size > LONGEST_TABLE * (1 if fft.next_fast_len(size) == size else 2):
         return waves
     index = np.arange(size, dtype=np.float32)
     apart = np.abs(index[:, None] - index)

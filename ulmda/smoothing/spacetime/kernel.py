@@ -10,9 +10,9 @@ from ulmda.smoothing.spacetime.axes import Basis
 
 NEGLIGIBLE = 0.02
 """Modes whose signal is under this share of the noise change the error by less than 0.2%."""
-FIRST_MODES = 0.01
+FIRST_MODES = 0.005
 """The share of the modes that stand above the noise in the first stage."""
-STAGE_RATIO, MOST_STAGES = 8.0, 4
+STAGE_RATIO, MOST_STAGES = 8.0, 3
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ class Kernel:
         first solved as if it were noisy, and then as if less and less so.
         """
         stages = self._stages if (weights < 0.5).any() else [self.noise]
-        for noise in stages:
-            guess = self._iterate(noise, values, weights, guess, round(steps / len(stages) ** 0.5))
+        for index, noise in enumerate(stages):
+            # The first stages decide what fills the gaps, and the last only refine their edges.
+            share = (0.5 + 0.25 * len(stages)) * 0.7**index
+            guess = self._iterate(noise, values, weights, guess, round(share * steps))
         return guess
 
     @cached_property

@@ -13,29 +13,46 @@ CONVINCING = 12.0
 """The squared z-score beyond which one covariance counts, whatever those round it do."""
 
 
-def learn_modes(kernel: Kernel, complete: Array, cells: Cells) -> Kernel:
-    """The kernel in a basis that better decorrelates `complete`, a field with no gaps."""
-    coefficients, signal = kernel.basis.analyse(complete), kernel.signal
-    axes = list(kernel.basis.axes)
-    for axis, (size, old) in enumerate(zip(complete.shape, kernel.basis.axes)):
-        if isinstance(old, Table) and complete.size > 2 * size**2:
-            lines, prior = (
-                np.moveaxis(x, axis, 0).reshape(size, -1) for x in (coefficients, signal)
+def learn_modes(kernel: Kernel, filled: Array, lost: Array, cells: Cells) -> Kernel:
+    """The kernel in a basis that better decorrelates the data.
+
+    `filled` has the posterior mean in its gaps, and `lost` is a draw of what that leaves out.
+    """
+    fields = [kernel.basis.analyse(filled), kernel.basis.analyse(lost)]
+    axes, signal = list(kernel.basis.axes), kernel.signal
+    for axis, old in enumerate(kernel.basis.axes):
+        if isinstance(old, Table) and filled.size > 2 * old.size**2:
+            prior, *lines = (
+                np.moveaxis(x, axis, 0).reshape(old.size, -1) for x in (signal, *fields)
             )
-            turn = _rotation(lines, prior, kernel.noise, cells.members[axis])
+            weights = _importance(prior, kernel.noise, in_space=axis > 0)
+            turn = _rotation(lines, prior, kernel.noise, weights, cells.members[axis])
             axes[axis] = replace(old, modes=turn @ old.modes)
-            coefficients, signal = along(turn, coefficients, axis), along(turn**2, signal, axis)
+            fields = [along(turn, field, axis) for field in fields]
+            signal = along(turn**2, signal, axis)
     return Kernel(Basis(axes), signal, kernel.noise)
 
 
-def _rotation(lines: Array, signal: Array, noise: float, bands: Array) -> Array:
-    """Eigenvectors of the covariance of the rows of `lines`, shrunk towards its diagonal."""
-    # Columns count equally once above the noise, so that the few largest do not decide.
+def _importance(signal: Array, noise: float, in_space: bool) -> Array:
+    """How much each line counts. Those under the noise say nothing.
+
+    Along time the largest scales must decide, since they fill empty steps. In space the lines
+    count equally, or the mean map and the seasons would decide alone.
+    """
     level = signal.mean(axis=0)
-    weights = (level / (level + noise)) ** 2 / (signal[len(signal) // 8 :].mean(axis=0) + noise)
-    weights = np.maximum(weights / weights.max(), 1e-12)
-    weighted, expected = lines * np.sqrt(weights), (signal + noise) * weights
-    covariance = (weighted @ weighted.T).astype(float)
+    weights = (level / (level + noise)) ** 2
+    if in_space:
+        weights /= signal[len(signal) // 8 :].mean(axis=0) + noise
+    return np.maximum(weights / weights.max(), 1e-12)
+
+
+def _rotation(
+    lines: list[Array], signal: Array, noise: float, weights: Array, bands: Array
+) -> Array:
+    """Eigenvectors of the summed covariance of the rows of `lines`, shrunk towards its diagonal."""
+    expected = (signal + noise) * weights
+    weighted = [rows * np.sqrt(weights) for rows in lines]
+    covariance = np.sum([rows @ rows.T for rows in weighted], axis=0, dtype=float)
     variances = np.diag(covariance).copy()
     expected *= (variances / expected.sum(axis=1)).astype(np.float32)[:, None]
     scores = covariance**2 / ((expected @ expected.T).astype(float) + 1e-35)

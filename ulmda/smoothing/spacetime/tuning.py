@@ -49,11 +49,13 @@ class Problem:
         return Solution(mean, mean + self.trust * (values - mean))
 
     def first_guess(self, values: Array) -> Array:
-        """The mean of each point, plus the mean anomaly of each step."""
+        """The mean of each point, plus the mean anomaly of each step or of its neighbours."""
         trust, space = self.trust, tuple(range(1, values.ndim))
         levels = (trust * values).sum(axis=0) / np.maximum(trust.sum(axis=0), 1e-6)
-        anomalies = (trust * (values - levels)).sum(axis=space, keepdims=True)
-        return levels + anomalies / (trust.sum(axis=space, keepdims=True) + 1)
+        totals, counts = (trust * (values - levels)).sum(axis=space), trust.sum(axis=space)
+        known = np.flatnonzero(counts)
+        anomalies = np.interp(np.arange(len(values)), known, totals[known] / counts[known])
+        return levels + np.expand_dims(anomalies.astype(np.float32), space)
 
     def twin(self, kernel: Kernel, white: Array, error: Array | None, steps: int) -> Twin:
         """`white` is two fields of white noise, and `error` that of an earlier twin from them."""
@@ -77,8 +79,9 @@ def tune(
         twin = problem.twin(kernel, white, error, ROUGH_STEPS)
         mean, error, before = solution.mean, twin.error, kernel.noise
         if rounds > 1:
-            drawn = solution.filled + twin.complete - twin.filled
-            kernel = learn_modes(kernel, drawn, spectrum.cells)
+            kernel = learn_modes(
+                kernel, solution.filled, twin.complete - twin.filled, spectrum.cells
+            )
         kernel = _learn_spectrum(kernel, spectrum, solution, twin)
         if rounds >= FEWEST_ROUNDS and 0.7 < kernel.noise / before < 1.4:
             break
