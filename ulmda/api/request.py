@@ -13,10 +13,10 @@ import xarray as xr
 from ulmda.datasets.cadence import Cadence
 from ulmda.datasets.labels import assemble, frame, label
 from ulmda.datasets.series import Series
-from ulmda.errors import InputError
+from ulmda.errors import InputError, require_memory
 from ulmda.fields import Array
 from ulmda.methods import make_method
-from ulmda.pipeline.job import Attrs, Job, require_memory
+from ulmda.pipeline.job import Attrs, Job
 from ulmda.pipeline.threads import one_blas_thread
 
 Observations = xr.Dataset | xr.DataArray

@@ -138,7 +138,7 @@ def _prepared(dataset: xr.Dataset, zarr: bool) -> xr.Dataset:
             # Each stored chunk is then written once, by one task.
             sizes = [max(chunks) for chunks in variable.chunks]
             variable.data = variable.data.rechunk(sizes)
-            encoding["chunks" if zarr else "chunksizes"] = _split(sizes)
+            encoding["chunks" if zarr else "chunksizes"] = _stored_chunks(sizes, variable.shape)
         variable.encoding = encoding
     unfilled = {*dataset.coords, *(v.attrs.get("bounds") for v in dataset.variables.values())}
     for name, variable in dataset.variables.items():
@@ -147,13 +147,9 @@ def _prepared(dataset: xr.Dataset, zarr: bool) -> xr.Dataset:
     return dataset
 
 
-def _split(sizes: list[int]) -> tuple[int, ...]:
-    """Stored chunks that divide a computed one, short enough to read one map without the rest."""
-    longest = max(range(len(sizes)), key=sizes.__getitem__)
-    rest = max(1, math.prod(sizes) // sizes[longest])
-    fitting = [
-        n for n in range(1, min(sizes[longest], 2**18 // rest) + 1) if sizes[longest] % n == 0
-    ]
-    if fitting and fitting[-1] * rest >= 2**13:
-        sizes[longest] = fitting[-1]
+def _stored_chunks(sizes: list[int], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Computed chunks, cut along the axes that they span so that one map can be read quickly."""
+    for axis, size in enumerate(sizes):
+        if size == shape[axis]:
+            sizes[axis] = min(size, max(1, 2**15 * size // math.prod(sizes)))
     return tuple(sizes)

@@ -8,12 +8,11 @@ from typing import Any
 
 import dask
 import numpy as np
-import psutil
 
 from ulmda.datasets.cadence import Cadence
 from ulmda.datasets.series import Field
 from ulmda.datasets.storing import store
-from ulmda.errors import InputError
+from ulmda.errors import require_memory
 from ulmda.fields import Array, Block, Record, Region
 from ulmda.methods.base import Method, Tiling
 from ulmda.pipeline.scratch import Scratch
@@ -161,14 +160,6 @@ def _storable(value: Any) -> Any:
     if isinstance(value, int | np.integer):
         return np.int32(value) if abs(int(value)) < 2**31 else float(value)
     return value
-
-
-def require_memory(size: float, purpose: str) -> None:
-    if size > (total := psutil.virtual_memory().total) / 2:
-        raise InputError(
-            f"{purpose} would need {size / 1e9:,.1f} GB, "
-            f"over half of this machine's {total / 1e9:.1f} GB of memory"
-        )
 
 
 def _nearby_order(positions: Array | None) -> Array | None:
