@@ -26,6 +26,8 @@ PHYSICS = {
 COURANT_LIMIT = 6.0
 MOST_SPLITS = 8
 
+Factors = tuple[float, float, float, float]
+
 
 @dataclass(frozen=True, config=ConfigDict(extra="forbid"))
 class QuasiGeostrophic(Simulator):
@@ -54,7 +56,7 @@ class QuasiGeostrophic(Simulator):
 class Operators(NamedTuple):
     """Constants for flattened fields. The inversion treats even and odd halves in x apart."""
 
-    factors: tuple[float, float, float, float]
+    factors: Factors
     """Of the differences that stand for ψₓ, J, ∇⁴ψ and ∇⁶ψ."""
     inside: Array
     wind: Array
@@ -100,7 +102,7 @@ def _laplacian(field: Array, size: int, inside: Array, out: Array) -> None:
 
 @njit(cache=True, nogil=True, fastmath=REORDER)
 def _tendency(
-    psi: Array, zeta: Array, curl: Array, size: int, factors: Array, wind: Array, out: Array
+    psi: Array, zeta: Array, curl: Array, size: int, factors: Factors, wind: Array, out: Array
 ) -> None:
     """∂q/∂t inside the basin, with Arakawa's J(ψ, ∇²ψ), which equals J(ψ, q)."""
     beta, advection, viscosity, hyperviscosity = factors
@@ -142,9 +144,9 @@ def _invert(
             for k in range(half):
                 modes[y, k] = (modes[y, k] - modes[y - one, k]) * pivot[y, k]
         for back in range(one + one, row - one):
-            y = row - one - back
+            at = row - one - back
             for k in range(half):
-                modes[y, k] -= pivot[y, k] * modes[y + one, k]
+                modes[at, k] -= pivot[at, k] * modes[at + one, k]
         np.dot(modes, from_modes[parity], work[parity])
     for y in range(one, row - one):
         left, right = y * row + one, y * row + row - one - one
@@ -175,7 +177,7 @@ def _runge_kutta(
     size: int,
     dt: float,
     count: int,
-    factors: Array,
+    factors: Factors,
     inside: Array,
     wind: Array,
     to_modes: Array,

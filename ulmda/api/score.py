@@ -117,10 +117,10 @@ def _score_one(
 def _statistics(
     error: xr.Variable, std: xr.Variable | None, wanted: xr.Variable, dims: list[Hashable]
 ) -> xr.Dataset:
-    compared = np.isfinite(error)
+    compared = abs(error) < np.inf
     error = error.where(compared, 0.0)
     std = (error * np.nan if std is None else std.astype(float)).where(compared)
-    claimed = np.isfinite(std)
+    claimed = std < np.inf
     # With no spread, the CRPS is the absolute error: the limit of its formula.
     wide = claimed & (std > 1e-150 * (1 + abs(error)))
     scale = std.where(wide, 1.0)

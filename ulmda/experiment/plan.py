@@ -15,6 +15,7 @@ from ulmda.experiment.document import Document, plain, read_yaml
 from ulmda.experiment.network import network
 from ulmda.methods import method_class
 from ulmda.models.setting import model_file
+from ulmda.pipeline.job import require_memory
 
 Source = str | PathLike[str] | Mapping[str, Any]
 MOST_CASES = 10_000
@@ -75,6 +76,8 @@ def read_config(document: Document) -> Config:
         for key in ("var", "truth", "group"):
             if getattr(config.observations, key):
                 raise document.error(("observations", key), "applies to `observations.file` only")
+        values = (sum(config.split()) + 8) * prod(config.model.shape)
+        require_memory(32.0 * values, f"{document.source}: a simulation of {values:,} values")
         try:
             network(config.observations.points, visible_shape(config.model), config.seed)
         except InputError as failure:

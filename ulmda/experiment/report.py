@@ -91,12 +91,13 @@ def _results(problem: Problem, outcomes: dict[str, list[Outcome]]) -> xr.Dataset
     obs, time = problem.obs[problem.train :], problem.time
     units = {key: obs.attrs[key] for key in ("units",) if key in obs.attrs}
     target = "withheld" if problem.noisy else "truth"
-    results = xr.Dataset({"obs": obs, target: problem.truth}, {"method": list(outcomes)})
+    # A dimension called method could not be selected: that is a keyword of sel().
+    results = xr.Dataset({"obs": obs, target: problem.truth}, {"label": list(outcomes)})
     every = [(row, outcome) for row, found in enumerate(outcomes.values()) for outcome in found]
     leads = sorted({outcome.lead for _, outcome in every if outcome.lead})
     for stage in dict.fromkeys(outcome.stage for _, outcome in every):
         staged = [(row, outcome) for row, outcome in every if outcome.stage == stage]
-        axes = {"method": len(outcomes)} | ({"lead": len(leads)} if stage == "forecast" else {})
+        axes = {"label": len(outcomes)} | ({"lead": len(leads)} if stage == "forecast" else {})
         errors = np.full((*axes.values(), problem.test), np.nan, "f4")
         # Forecasts lie along their origins: along valid times most of the array would be empty.
         rows = max((len(o.mean) for _, o in staged if o.mean is not None), default=1)

@@ -26,7 +26,7 @@ def draw_comparisons(results: xr.Dataset, table: pd.DataFrame, folder: Path) -> 
         path.unlink(missing_ok=True)
     summary, keys = over_seeds(table), swept_keys(table)
     first = summary[summary[keys].eq(summary[keys].iloc[0]).all(axis=1)]
-    stages = [stage for stage in STAGES if stage in results]
+    stages: list[str] = [stage for stage in STAGES if stage in results]
     with drawing(paths["point"], 11, 1 + 2.3 * len(stages)) as figure:
         _point(figure, results, stages)
     with drawing(paths["error_time"], 11, 1 + 2.3 * len(stages)) as figure:
@@ -88,7 +88,7 @@ def _target(results: xr.Dataset) -> xr.DataArray:
 def _fields(figure: Figure, results: xr.Dataset, stage: str) -> None:
     """Observations beside the estimates: along time for one space axis, else the last map."""
     panels = [("observations", results["obs"]), (str(_target(results).name), _target(results))]
-    panels += [(f"{row.method.item()}, {stage}", row) for row in results[stage]]
+    panels += [(f"{row.label.item()}, {stage}", row) for row in results[stage]]
     obs = results["obs"]
     part = slice(2 * SHOWN_STEPS) if obs.ndim == 2 else (-1, *(n // 2 for n in obs.shape[1:-2]))
     shown = obs.values[part]
@@ -116,7 +116,7 @@ def _point(figure: Figure, results: xr.Dataset, stages: list[str]) -> None:
     spread = columns.loc[:, columns.count() >= columns.count().max() / 2].std().fillna(0)
     flat = spread.sort_values().index[int(0.8 * len(spread))]
     at = dict(zip(results["obs"].dims[1:], map(int, np.unravel_index(flat, obs.shape[1:]))))
-    point, styles = results.isel(at), _styles(results["method"].values)
+    point, styles = results.isel(at), _styles(results["label"].values)
     marks: dict[str, dict[str, Any]] = {
         "observations": {"color": "0.65", "marker": ".", "markersize": 4, "linestyle": ""},
         str(_target(results).name): {"color": "black", "linewidth": 2},
@@ -143,7 +143,7 @@ def _point(figure: Figure, results: xr.Dataset, stages: list[str]) -> None:
 
 
 def _error_against_time(figure: Figure, results: xr.Dataset, stages: list[str]) -> None:
-    styles = _styles(results["method"].values)
+    styles = _styles(results["label"].values)
     for axes, stage in zip(figure.subplots(len(stages), squeeze=False).flat, stages):
         errors = results[f"{stage}_rmsd"].isel(lead=0, missing_dims="ignore")
         for values, style in zip(errors.values, styles.values()):

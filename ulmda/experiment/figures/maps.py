@@ -21,51 +21,62 @@ class Axis(NamedTuple):
     values: Array
 
 
+class Panel(NamedTuple):
+    title: str
+    rows: int | slice
+    """The time steps that it shows."""
+    y: Axis
+
+
 def draw_maps(figure: SubFigure, subject: Subject, point: Point) -> None:
     """A map at one time, through the point's level. A lone space axis is drawn against time."""
-    dims, shape = subject.field.dims[1:], subject.field.grid.shape
-    scattered = subject.field.grid.positions is not None
+    field = subject.field
+    scattered = field.grid.positions is not None
     shown = _horizontal(subject, scattered)
-    cut = tuple(slice(None) if dim in shown else at for dim, at in zip(dims, point))
-    step: Any
-    step, obs_step = subject.moment()
-    notes = [subject.when(subject.series.numbers[step])]
-    obs_notes = [] if obs_step is None else [subject.when(subject.obs_times[obs_step])]
-    x, y = _coordinates(subject, shown)
-    obs_y = y
-    if len(shown) == 1 and not scattered:
-        step = slice(-MOST_CELLS, None)
-        y = Axis("step", np.arange(len(subject.series.numbers))[step])
-        obs_step = subject.recent() if subject.is_forecast else step
-        before = subject.recent().stop if subject.is_forecast else 0
-        obs_y = Axis("step", np.arange(len(subject.obs_times))[obs_step] - before)
-        notes, obs_notes = [], []
+    cut = tuple(slice(None) if dim in shown else at for dim, at in zip(field.dims[1:], point))
+    x, y = _coordinates(subject, shown, scattered)
+    ours, theirs = _snapshots(subject, y) if scattered or len(shown) > 1 else _histories(subject)
+    layers = [(theirs, subject.obs), (ours, field.values)]
+    layers = [(panel, np.asarray(v[(panel.rows, *cut)])) for panel, v in layers if v is not None]
 
-    mean = np.asarray(subject.field.values[(step, *cut)])
-    panels = [(", ".join([subject.kind, *notes]), mean, y)]
-    if subject.obs is not None:
-        panels.insert(
-            0, (", ".join(["observed", *obs_notes]), subject.obs[(obs_step, *cut)], obs_y)
-        )
-    grid = figure.subplots(1, len(panels) + (subject.std is not None), squeeze=False)[0]
-    colours = _colours(np.concatenate([np.ravel(values) for _, values, _ in panels]), "RdYlBu_r")
-    if circle := subject.field.traits.meaning.circle:
+    grid = figure.subplots(1, len(layers) + (subject.std is not None), squeeze=False)[0]
+    colours = _colours(np.concatenate([values.ravel() for _, values in layers]), "RdYlBu_r")
+    if circle := field.traits.meaning.circle:
         colours = {"cmap": "twilight", "vmin": circle[0], "vmax": sum(circle)}
-    for axes, (title, values, rows) in zip(grid, panels):
-        image = _paint(axes, title, np.asarray(values), x, rows, scattered, colours)
-    figure.colorbar(image, ax=list(grid[: len(panels)]), label=subject.label)
+    for axes, (panel, values) in zip(grid, layers):
+        image = _paint(axes, panel, values, x, colours)
+    figure.colorbar(image, ax=list(grid[: len(layers)]), label=subject.label)
     if subject.std is not None:
-        std = np.asarray(subject.std[(step, *cut)])
-        image = _paint(
-            grid[-1], "standard error", std, x, y, scattered, _colours(std, "Purples") | {"vmin": 0}
+        std, panel = (
+            np.asarray(subject.std[(ours.rows, *cut)]),
+            ours._replace(title="standard error"),
         )
+        image = _paint(grid[-1], panel, std, x, _colours(std, "Purples") | {"vmin": 0})
         figure.colorbar(image, ax=grid[-1])
-    grid[0].set_ylabel(y.label)
-    levels = [
-        f"{dim} index {at}" for dim, at, n in zip(dims, point, shape) if dim not in shown and n > 1
-    ]
+    grid[0].set_ylabel(ours.y.label)
+    levels = [f"{dim} index {at}" for dim, at in zip(field.dims[1:], point) if dim not in shown]
     if levels:
         figure.suptitle(", ".join(levels), fontsize=8)
+
+
+def _snapshots(subject: Subject, y: Axis) -> tuple[Panel, Panel]:
+    step, row = subject.moment()
+    ours = Panel(f"{subject.kind}, {subject.when(subject.series.numbers[step])}", step, y)
+    if row is None:
+        return ours, ours
+    return ours, Panel(f"observed, {subject.when(subject.obs_times[row])}", row, y)
+
+
+def _histories(subject: Subject) -> tuple[Panel, Panel]:
+    last = slice(-MOST_CELLS, None)
+    steps, rows = np.arange(len(subject.series.numbers)), np.arange(len(subject.obs_times))
+    observed = subject.recent() if subject.is_forecast else last
+    if subject.is_forecast:
+        steps, rows = steps + 1, rows + 1 - observed.stop
+    return (
+        Panel(subject.kind, last, Axis("step", steps[last])),
+        Panel("observed", observed, Axis("step", rows[observed])),
+    )
 
 
 def _horizontal(subject: Subject, scattered: bool) -> tuple[Hashable, ...]:
@@ -79,9 +90,12 @@ def _horizontal(subject: Subject, scattered: bool) -> tuple[Hashable, ...]:
     return tuple(placed if len(placed) == 2 else long[-2:])
 
 
-def _coordinates(subject: Subject, dims: tuple[Hashable, ...]) -> tuple[Axis, Axis]:
-    """Longitude and latitude, or x and y, at every cell; else the dimensions' own numbers."""
-    dataset, found = subject.series.dataset, {}
+def _coordinates(
+    subject: Subject, dims: tuple[Hashable, ...], scattered: bool
+) -> tuple[Axis, Axis]:
+    """Longitude and latitude, or x and y, at every cell; else the indices."""
+    dataset = subject.series.dataset
+    found: dict[str, Axis] = {}
     sizes = {dim: dataset.sizes[dim] for dim in dims}
     for name, variable in dataset.variables.items():
         if (kind := place(name, variable)) and variable.dtype.kind in "iuf":
@@ -94,8 +108,8 @@ def _coordinates(subject: Subject, dims: tuple[Hashable, ...]) -> tuple[Axis, Ax
         if across in found and up in found:
             x, y = found[across], found[up]
             for axis in range(2 if across == "lon" and len(dims) == 2 else 0):
-                x = Axis(x.label, np.unwrap(x.values, period=360, axis=axis))
-            if len(dims) == 1 or (_smooth(x.values) and _smooth(y.values)):
+                x = Axis(x.label, np.unwrap(x.values, 300, period=360, axis=axis))
+            if scattered or (len(dims) == 2 and _smooth(x.values) and _smooth(y.values)):
                 return x, y
     axes = [Axis(str(dim), np.arange(sizes[dim])) for dim in dims]
     return axes[-1], axes[0]
@@ -115,25 +129,20 @@ def _colours(values: Array, name: str) -> dict[str, Any]:
     return {"cmap": name, "vmin": low, "vmax": high if high > low else None}
 
 
-def _paint(
-    axes: Axes,
-    title: str,
-    values: Array,
-    x: Axis,
-    y: Axis,
-    scattered: bool,
-    colours: dict[str, Any],
-) -> Any:
-    axes.set(title=title, xlabel=x.label, facecolor="0.85")
-    if scattered:
-        part = slice(None, None, 1 + len(values) // MOST_CELLS**2)
-        size = np.clip(30_000 / len(values), 1, 60)
-        axes.update_datalim(np.stack([x.values, y.values], axis=1))
-        at = x.values[part], y.values[part]
-        return axes.scatter(*at, size, values[part], linewidths=0, rasterized=True, **colours)
-    cells = tuple(slice(None, None, 1 + n // (MOST_CELLS + 1)) for n in values.shape)
-    at = np.meshgrid(x.values, y.values) if x.values.ndim == 1 else (x.values, y.values)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # on curved grids' edges
-        return axes.pcolormesh(
-            at[0][cells], at[1][cells], values[cells], rasterized=True, **colours
+def _paint(axes: Axes, panel: Panel, values: Array, x: Axis, colours: dict[str, Any]) -> Any:
+    axes.set(title=panel.title, xlabel=x.label, facecolor="0.85")
+    axes.locator_params(nbins=4)
+    longest = MOST_CELLS**2 if values.ndim == 1 else MOST_CELLS
+    cells = tuple(slice(None, None, 1 + size // (longest + 1)) for size in values.shape)
+    across, up = x.values, panel.y.values
+    if values.ndim == 1:
+        axes.update_datalim(np.stack([across, up], axis=1))  # stations with no value count too
+        size = np.clip(30_000 / len(values), 3, 60)
+        return axes.scatter(
+            across[cells], up[cells], size, values[cells], linewidths=0, rasterized=True, **colours
         )
+    if across.ndim == 1:
+        extent = (across[0] - 0.5, across[-1] + 0.5, up[0] - 0.5, up[-1] + 0.5)
+        return axes.imshow(values[cells], aspect="auto", origin="lower", extent=extent, **colours)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # on curved grids' edges
+        return axes.pcolormesh(across[cells], up[cells], values[cells], rasterized=True, **colours)

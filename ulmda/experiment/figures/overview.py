@@ -80,25 +80,26 @@ def _inputs(dataset: xr.Dataset, path: Path) -> list[Path]:
 
 def _draw(subjects: list[Subject], output: Path, title: str) -> None:
     alone = len(subjects) == 1
-    heights = [
-        (6.8 if alone else 2.7) if s.field.grid.size > 1 else 3.6 if alone else 2.2
-        for s in subjects
-    ]
-    wide = not alone and any(subject.field.grid.size > 1 for subject in subjects)
+    heights = [(6.8 if alone else 2.7) if s.has_map else 3.6 if alone else 2.2 for s in subjects]
+    wide = not alone and any(subject.has_map for subject in subjects)
     with drawing(output, 17 if wide else 13, 0.4 + sum(heights)) as figure:
-        figure.suptitle(title)
+        figure.suptitle(title, x=0.01, ha="left")
         rows = figure.subfigures(len(subjects), squeeze=False, height_ratios=heights)
         for row, subject in zip(rows.flat, subjects):
             _draw_variable(row, subject, alone)
+        drawn = [axes.get_legend_handles_labels() for axes in figure.axes]
+        keys = {label: handle for pair in drawn for handle, label in zip(*pair)}
+        figure.legend(keys.values(), keys, loc="upper right", ncols=3, borderaxespad=0.1)
 
 
 def _draw_variable(figure: SubFigure, subject: Subject, alone: bool) -> None:
     """Alone, a variable gets three series above its maps; among others, one beside them."""
     points = subject.points(3 if alone else 1)
-    gridded = subject.field.grid.size > 1
+    gridded = subject.has_map
     if gridded:
         layout = (2, 1) if alone else (1, 2)
-        figure, maps = figure.subfigures(*layout, width_ratios=None if alone else (1, 1.8))
+        ratios = None if alone else (1, 1.8)
+        figure, maps = figure.subfigures(*layout, squeeze=False, width_ratios=ratios).flat
         draw_maps(maps, subject, points[0])
     long = len(subject.series.numbers) > 2 * CLOSE_UP and not subject.is_forecast
     panels = [(point, long and rank > 0) for rank, point in enumerate(points)]
@@ -107,4 +108,3 @@ def _draw_variable(figure: SubFigure, subject: Subject, alone: bool) -> None:
     grid = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (point, close_up) in zip(grid, panels):
         draw_series(axes, subject, point, close_up)
-    grid[0].legend(fontsize=7, frameon=True, loc="upper left")

@@ -1,5 +1,6 @@
 """One variable of a result with its observations, read only as far as a figure shows it."""
 
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -53,7 +54,12 @@ class Subject:
     @property
     def label(self) -> str:
         units = str(self.variable.attrs.get("units", "")).strip()
-        return self.field.name + ("" if units in ("", "1") else f" [{units[:24]}]")
+        text = self.field.name + ("" if units in ("", "1") else f" [{units}]")
+        return textwrap.fill(text, 28, max_lines=3)
+
+    @property
+    def has_map(self) -> bool:
+        return self.field.grid.size > 4
 
     @cached_property
     def _steps(self) -> Array:
@@ -82,7 +88,7 @@ class Subject:
         nearest = np.interp(self.series.numbers[self._steps], self.obs_times, range(len(self.obs)))
         rows = np.rint(nearest).astype(int)
         counts = np.isfinite(np.asarray(self.obs[rows])).reshape(len(rows), -1).sum(1)
-        ranked = np.argsort(counts, kind="stable")[-max(1, np.count_nonzero(counts)) :]
+        ranked = np.argsort(counts, kind="stable")[-max(1, int(np.count_nonzero(counts))) :]
         middle = ranked[len(ranked) // 2]
         return int(self._steps[middle]), int(rows[middle])
 
@@ -98,7 +104,7 @@ class Subject:
             value = dataset[dim].values[index]
             value = value.decode(errors="replace") if isinstance(value, bytes) else value
             parts.append(
-                f"{dim} {value:.5g}" if isinstance(value, np.floating) else f"{dim} {value}"
+                f"{dim} {value:.7g}" if isinstance(value, np.floating) else f"{dim} {value}"
             )
         return ", ".join(parts)[:80]
 

@@ -1,5 +1,7 @@
 """One point's series: observations, the estimate and its error band, or a forecast's fan."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -10,7 +12,8 @@ from ulmda.fields import Array
 
 MOST_SHOWN = 20_000
 CLOSE_UP = 240
-FAN = {"95%": 1.96, "80%": 1.2816, "50%": 0.6745}
+BAND = "95% band", (1.96,)
+FAN = "50, 80 and 95% bands", (1.96, 1.2816, 0.6745)
 
 
 def draw_series(axes: Axes, subject: Subject, point: Point, close_up: bool) -> None:
@@ -24,15 +27,25 @@ def draw_series(axes: Axes, subject: Subject, point: Point, close_up: bool) -> N
     rows = rows[:: 1 + len(rows) // MOST_SHOWN]
     obs_times, obs = _observations(subject, point, times[rows] if close_up else None)
     along = _time_axis(axes, subject, np.concatenate([times[rows], obs_times]))
-    x, mean = along[: len(rows)], mean[rows]
+    # The line breaks where rows are absent for long: nothing was estimated there.
+    steps = np.diff(times[rows])
+    breaks = 1 + np.flatnonzero(steps > 30 * np.median(steps) if steps.size else steps)
+    x, mean = (
+        np.insert(along[: len(rows)], breaks, along[breaks]),
+        np.insert(mean[rows], breaks, np.nan),
+    )
 
     if len(obs):
-        size = 4 if len(obs) < 500 else 1.5
+        size = 7 if len(obs) < 80 else 4 if len(obs) < 500 else 1.5
         axes.plot(along[len(rows) :], obs, ".", color="0.25", markersize=size, label="observations")
     if subject.std is not None:
-        std = np.asarray(subject.std[index])[rows]
+        std = np.insert(np.asarray(subject.std[index])[rows], breaks, np.nan)
         _bands(axes, subject, x, mean, std)
-    style = {"marker": "o", "markersize": 3} if len(rows) < 40 else {"linewidth": 0.9}
+    style = (
+        {"marker": "o", "markersize": 2}
+        if len(rows) < 40 or subject.std is None
+        else {"linewidth": 0.9}
+    )
     if subject.field.traits.meaning.circle:  # a line would cross the panel at every turn
         style = {"marker": ".", "markersize": 2.5, "linestyle": ""}
     axes.plot(x, mean, color="C0", label=subject.kind, **style)
@@ -58,12 +71,11 @@ def _observations(subject: Subject, point: Point, within: Array | None) -> tuple
 
 
 def _bands(axes: Axes, subject: Subject, x: Array, mean: Array, std: Array) -> None:
-    bounds = subject.field.traits.validity
-    for name, width in list(FAN.items())[: None if subject.is_forecast else 1]:
-        low, high = (np.clip(mean + s * width * std, bounds.low, bounds.high) for s in (-1, 1))
-        style = {"color": "C0", "alpha": 0.22, "label": f"{name} band" if width == 1.96 else None}
-        if subject.is_forecast and width == 1.96:
-            style["label"] = "50, 80 and 95% bands"
+    bounds = subject.field.traits.meaning.bounds
+    label, widths = FAN if subject.is_forecast else BAND
+    for width in widths:
+        low, high = (np.clip(mean + s * width * std, *bounds) for s in (-1, 1))
+        style: dict[str, Any] = {"color": "C0", "alpha": 0.22, "label": label}
         if len(x) == 1:
             axes.vlines(x, low, high, linewidth=8, **style)
         else:
