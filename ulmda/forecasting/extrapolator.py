@@ -6,6 +6,7 @@ stands still and the lead grows; its next observation fills the steps between.
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numba
 import numpy as np
@@ -16,7 +17,12 @@ from ulmda.forecasting.chebyshev import Filter
 State = dict[str, Array]
 LONGEST_REACH = 128
 _ERROR_MEMORY = 24
-_FAST = {"contract", "reassoc", "arcp"}
+_FILTERS = 5
+Five = tuple[Any, Any, Any, Any, Any]
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}}
+# These loops allocate nothing, and counting references would cost more than their arithmetic.
+_compiled = numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)
+_inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,9 @@ class Extrapolator:
             # The first value, and the time of the newest place in the window.
             "anchors": np.full((points, 2), np.nan),
             "window": np.zeros((points, self.memory), np.float32),
-            "errors": np.ones((points, len(self.filters)), np.float32),
+            "errors": np.full((points, _FILTERS), np.inf, np.float32),
         }
+        state["errors"][:, : len(self.filters)] = 1
         # All but a point's last observations would be forgotten anyway.
         seen = np.isfinite(values)
         needed = self.memory + 3 * _ERROR_MEMORY
@@ -58,7 +65,7 @@ class Extrapolator:
     def predict(self, state: State, times: Array) -> tuple[Array, Array]:
         """Forecasts (time, points), and each point's recent squared error over `scale`²."""
         points = len(state["window"])
-        mean, recent = np.empty((len(times), points)), np.empty(points)
+        mean, recent = np.empty((len(times), points)), np.empty(points, np.float32)
         _predict(np.array(times, float), mean, recent, *self._parts(state), self.scale)
         return mean, recent
 
@@ -69,40 +76,72 @@ class Extrapolator:
 
 @lru_cache(maxsize=16)
 def _table(filters: tuple[Filter, ...], memory: int, reach: int) -> Array:
-    """Taps (whole leads from 0, filters, memory)."""
-    taps = np.stack([each.taps(memory, np.arange(reach + 1.0)) for each in filters], axis=1)
-    return np.where(abs(taps) < 1e-12, 0, taps.clip(-1e12, 1e12)).astype(np.float32)
+    """Taps (whole leads from 0, _FILTERS, memory). Spare places hold zeros."""
+    taps = np.zeros((reach + 1, _FILTERS, memory), np.float32)
+    for which, each in enumerate(filters):
+        taps[:, which] = each.taps(memory, np.arange(reach + 1.0)).clip(-1e12, 1e12)
+    return np.where(abs(taps) < 1e-12, 0, taps)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy", inline="always")
-def _filtered(taps: Array, lead: int, which: int, window: Array, point: int) -> float:
-    total = np.float32(0)
+@_inlined
+def _filtered(taps: Array, lead: int, window: Array, point: int) -> Five:
+    """All filters in one pass over the window, so that the sums stay in registers."""
+    a = b = c = d = e = np.float32(0)
+    row = np.uint64(min(lead, len(taps) - 1))
     for place in range(window.shape[1]):
-        total += taps[lead, which, place] * window[point, place]
-    return total  # type: ignore[return-value]
+        value = window[point, place]
+        a += taps[row, 0, place] * value
+        b += taps[row, 1, place] * value
+        c += taps[row, 2, place] * value
+        d += taps[row, 3, place] * value
+        e += taps[row, 4, place] * value
+    return a, b, c, d, e
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
-def _forecast(taps: Array, lead: float, window: Array, errors: Array, point: int) -> float:
-    """The filters' mean, each weighed by the eighth power of its precision."""
+@_inlined
+def _trust(errors: Array, point: int) -> tuple[Five, float]:
+    """Each filter's weight, as the eighth power of its precision; and the least error."""
+    a, b, c = errors[point, 0], errors[point, 1], errors[point, 2]
+    d, e = errors[point, 3], errors[point, 4]
+    least = min(a, b, c, d, e)
+    a, b, c, d, e = (
+        _eighth(least, a),
+        _eighth(least, b),
+        _eighth(least, c),
+        _eighth(least, d),
+        _eighth(least, e),
+    )
+    unit = np.float32(1) / (a + b + c + d + e)
+    return (a * unit, b * unit, c * unit, d * unit, e * unit), least
+
+
+@_inlined
+def _eighth(least: Any, error: Any) -> Any:
+    ratio = least / error
+    return ratio**8 if ratio > 0.1 else np.float32(0)
+
+
+@_inlined
+def _mixed(taps: Array, lead: int, window: Array, trust: Five, point: int) -> float:
+    a, b, c, d, e = trust
+    total, row = np.float32(0), np.uint64(lead)
+    for place in range(window.shape[1]):
+        tap = a * taps[row, 0, place] + b * taps[row, 1, place] + c * taps[row, 2, place]
+        total += (tap + d * taps[row, 3, place] + e * taps[row, 4, place]) * window[point, place]
+    return float(total)
+
+
+@_inlined
+def _forecast(taps: Array, lead: float, window: Array, trust: Five, point: int) -> float:
     lead = min(lead, len(taps) - 1)
-    whole = min(max(int(lead), 0), len(taps) - 1)
-    least = errors[point, 0]
-    for which in range(errors.shape[1]):
-        least = min(least, errors[point, which])
-    total = weights = 0.0
-    for which in range(errors.shape[1]):
-        weight = (least / errors[point, which]) ** 8
-        if weight > 1e-3:
-            value = _filtered(taps, whole, which, window, point)
-            if lead != whole:
-                value += (lead - whole) * (_filtered(taps, whole + 1, which, window, point) - value)
-            total += weight * value
-            weights += weight
-    return total / weights
+    whole = max(int(lead), 0)
+    value = _mixed(taps, whole, window, trust, point)
+    if lead != whole:
+        value += (lead - whole) * (_mixed(taps, whole + 1, window, trust, point) - value)
+    return value
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@_compiled
 def _predict(
     times: Array,
     mean: Array,
@@ -115,17 +154,13 @@ def _predict(
 ) -> None:
     for point in range(len(window)):
         base, newest = anchors[point, 0], anchors[point, 1]
-        recent[point] = errors[point, 0]
-        for which in range(errors.shape[1]):
-            recent[point] = min(recent[point], errors[point, which])
+        trust, recent[point] = _trust(errors, point)
         for row in range(len(times)):
-            mean[row, point] = base
-            if not np.isnan(base):
-                lead = times[row] - newest
-                mean[row, point] += scale * _forecast(taps, lead, window, errors, point)
+            lead = 0.0 if np.isnan(base) else times[row] - newest
+            mean[row, point] = base + scale * _forecast(taps, lead, window, trust, point)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
+@_compiled
 def _advance(
     times: Array,
     values: Array,
@@ -144,40 +179,33 @@ def _advance(
             if np.isnan(anchors[point, 0]):
                 anchors[point, 0], anchors[point, 1] = values[row, point], times[row]
                 continue
-            value = (values[row, point] - anchors[point, 0]) / scale
+            value = min(max((values[row, point] - anchors[point, 0]) / scale, -1e15), 1e15)
             lead = times[row] - anchors[point, 1]
             steps = int(min(lead + 0.5, 1e15))
-            if abs(lead - steps) > 1e-6 and steps < len(taps):
-                # Move the value along the forecast, to the nearest whole step.
-                value += _forecast(taps, float(steps), window, errors, point)
-                value -= _forecast(taps, lead, window, errors, point)
             anchors[point, 1] += steps
+            expected = _filtered(taps, steps, window, point)
+            begin = end = value
+            if lead != 1:
+                trust = _trust(errors, point)[0]
+                forecast = _forecast(taps, float(steps), window, trust, point)
+                if lead != steps:
+                    # Move the value along the forecast, to the nearest whole step.
+                    value += forecast - _forecast(taps, lead, window, trust, point)
+                # The longer a gap, the more the value that ends it counts against the forecast.
+                doubt = max(1 - noise, 0.05) * steps * np.sqrt(steps)
+                begin = _forecast(taps, 0.0, window, trust, point)
+                end = value + (forecast - value) * noise / (doubt + noise + 1e-12)
             if steps == 0:
                 window[point, size - 1] = (window[point, size - 1] + value) / 2
                 continue
-            begin = end = value
-            if steps > 1:
-                begin, end = _ends_of_gap(taps, steps, window, errors, point, value, noise)
-            if 0 < steps <= 3:
-                for which in range(errors.shape[1]):
-                    miss = value - _filtered(taps, min(steps, len(taps) - 1), which, window, point)
-                    square = min(miss * miss, 1e30) + 1e-12
-                    errors[point, which] += (square - errors[point, which]) / _ERROR_MEMORY
+            if steps <= 3:
+                for which in range(_FILTERS):
+                    square = min((value - expected[which]) ** 2, 1e30) + 1e-12
+                    errors[point, which] *= 1 - 1 / _ERROR_MEMORY
+                    errors[point, which] += square / _ERROR_MEMORY
             kept = max(size - steps, 0)
             for place in range(kept):
                 window[point, place] = window[point, np.uint64(place + steps)]
             for place in range(kept, size - 1):
                 window[point, place] = end + (begin - end) * (size - 1 - place) / steps
             window[point, size - 1] = value
-
-
-@numba.njit(cache=True, nogil=True, fastmath=_FAST, error_model="numpy")
-def _ends_of_gap(
-    taps: Array, steps: int, window: Array, errors: Array, point: int, value: float, noise: float
-) -> tuple[float, float]:
-    """The noise-free values before a gap and at `value`, which ends it."""
-    begin = _forecast(taps, 0.0, window, errors, point)
-    expected = _forecast(taps, float(steps), window, errors, point)
-    # The longer the gap, the more the new value counts against the forecast.
-    doubt = max(1 - noise, 0.05) * steps**1.5
-    return begin, expected + (value - expected) * doubt / (doubt + noise)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -64,11 +65,11 @@ class Skill:
         margins = doubt * calmer ** (0.6 * self.share_lost(leads))
         return replace(self, margins=tuple(margins.tolist()))
 
-    @property
+    @cached_property
     def one_step(self) -> float:
         return float(self.forecast(1.0))
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """The variance of the noise, which cannot exceed any forecast's error."""
         return min(self.noise_std**2, (1 - _LEAST_SHARE) * min(self.forecast.squares))

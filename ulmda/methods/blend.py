@@ -13,8 +13,10 @@ from ulmda.forecasting.spread import Skill, noise_ceiling
 from ulmda.forecasting.stacking import Weights
 from ulmda.forecasting.stencil import HALO, Stencil, stencil_axes
 from ulmda.forecasting.waves import fit_climate
+from ulmda.methods.auto import Auto
 from ulmda.methods.base import Forecaster, Method, State, Tiling
 from ulmda.methods.baselines import tile_points
+from ulmda.methods.dynamics import Dynamics, promising
 from ulmda.methods.extrapolation import noise_level, screened, tune_extrapolator
 
 _ERROR_MEMORY = 24
@@ -111,7 +113,18 @@ class Blend(Forecaster):
         return values
 
 
-def fit_blend(method: Method, record: Record, horizon: int) -> Blend:
+def fit_blend(method: Method, record: Record, horizon: int) -> Forecaster:
+    """For `auto`, with the learned transition where a cheap test says that it may help."""
+    blend = _fit(method, record, horizon)
+    if not (isinstance(method, Auto) and promising(record)):
+        return blend
+    # Only now are the filters worth loading.
+    from ulmda.methods.learned_blend import join
+
+    return join(blend, Dynamics(**method.shared_with(Dynamics)).forecaster(record, horizon), record)
+
+
+def _fit(method: Method, record: Record, horizon: int) -> Blend:
     climate = fit_climate(record, search=True)
     steps = int(max(768, 3 * max(climate.periods, default=0)))
     sample, jump = screened(record.sample(2**18, steps=steps))

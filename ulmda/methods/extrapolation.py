@@ -41,7 +41,8 @@ class Extrapolation(Forecaster):
         }
 
     def start(self, history: Block) -> State:
-        state = {**new_feed(history.grid.size), "grid": np.zeros(history.grid.shape, np.int8)}
+        # A map of the data's shape and type, for the forecasts to copy.
+        state = {**new_feed(history.grid.size), "grid": np.zeros_like(history.values[0], order="C")}
         values = take_in(state, history.times, columns(history.values), self.jump)
         return state | self.extrapolator.start(history.times, values)
 
@@ -53,9 +54,9 @@ class Extrapolation(Forecaster):
     def predict(self, state: State, times: Array) -> Estimate:
         mean, recent = self.extrapolator.predict(state, times)
         variances = self.skill.variance(leads_since(state["seen"], times))
-        std = np.sqrt(variances * self.skill.activity(recent))
-        shape = (len(times), *state["grid"].shape)
-        return Estimate(mean.reshape(shape), std.reshape(shape))
+        std = np.sqrt(variances) * np.sqrt(self.skill.activity(recent))
+        shape, dtype = (len(times), *state["grid"].shape), state["grid"].dtype
+        return Estimate(mean.astype(dtype).reshape(shape), std.astype(dtype).reshape(shape))
 
     def past_errors(self, state: State) -> dict[str, Array]:
         return self.skill.past_errors(self.horizon)

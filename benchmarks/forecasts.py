@@ -1,0 +1,140 @@
+"""Forecast accuracy and cost.
+
+python -m benchmarks.forecasts accuracy DATA     DATA holds cases/ and real/
+python -m benchmarks.forecasts online [--full]
+python -m benchmarks.forecasts autoets PYTHON    PYTHON has statsforecast
+"""
+
+import argparse
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from scipy.signal import savgol_filter
+
+import ulmda
+from benchmarks.timing import report, seconds
+from ulmda.datasets.reading import open_files
+from ulmda.errors import InputError
+
+LEADS = [1, 5, 10]
+STARTS = {"tas": 1095, "l96": 1000, "qg": 500, "ostia": 36, "pstorm": 32}
+BASELINES = ("persistence", "climatology")
+AUTOETS = """
+import sys, time
+import numpy as np
+from statsforecast.models import AutoETS
+series = np.load(sys.argv[1]).T.astype(float)
+AutoETS().forecast(series[0], 10)
+began = time.process_time()
+forecasts = [AutoETS().forecast(each, 10)["mean"] for each in series]
+print(time.process_time() - began)
+np.save(sys.argv[1], np.transpose(forecasts))
+"""
+
+
+def rmsd(errors: xr.DataArray) -> np.ndarray:
+    return np.sqrt((errors.astype(float) ** 2).mean(set(errors.dims) - {"lead"})).values
+
+
+def row(values: np.ndarray, form: str) -> str:
+    return " ".join(format(value, form) for value in values)
+
+
+def cases(folder: Path) -> None:
+    print(f"At leads {LEADS}: RMSD of auto | over the better baseline's | % in its 95% band")
+    for path in sorted(folder.glob("*.nc")):
+        case, start = xr.load_dataset(path), STARTS[path.stem.split("_")[0]]
+        runs = [ulmda.hindcast(case.obs, LEADS, start, name) for name in ("auto", *BASELINES)]
+        errors = [run.obs - case.truth for run in runs]
+        inside = (abs(errors[0]) <= 1.96 * runs[0].obs_std).where(errors[0].notnull())
+        ours, *others = map(rmsd, errors)
+        print(
+            f"{path.stem:16} {row(ours, '7.4g')} | {row(ours / np.minimum(*others), '.2f')} |",
+            row(100 * rmsd(inside) ** 2, ".0f"),
+        )
+
+
+def real_files(folder: Path) -> None:
+    print("Against observations from half-way: RMSD of auto over the better baseline's")
+    for path in sorted(folder.iterdir()):
+        try:
+            data = open_files([path])
+            runs = [ulmda.hindcast(data, LEADS, method=name) for name in ("auto", *BASELINES)]
+            # Filling alone returns the observations, cleaned as the hindcasts saw them.
+            observed = ulmda.assimilate(data, "persistence", fill_only=True)
+        except InputError as error:
+            print(f"{path.name}: {error}")
+            continue
+        for name in (str(name) for name in runs[0] if f"{name}_std" in runs[0]):
+            truth = observed[name].where(observed[f"{name}_filled"] == 0)
+            ours, *others = (rmsd(run[name] - truth) for run in runs)
+            if (best := np.minimum(*others))[0] > 0:
+                print(f"{path.name[:24]:24} {name[:24]:24} {row(ours / best, '.2f')}")
+
+
+def waves(first: int, steps: int, points: int) -> tuple[np.ndarray, xr.DataArray]:
+    """Two waves a series, each with a period of its own; and the same with noise."""
+    periods, phases = np.random.default_rng(0).uniform(40, 200, (2, 2, 1, points)).astype("f4")
+    times = np.arange(first, first + steps)
+    truth = 3 * np.sin(2 * np.pi * times[:, None].astype("f4") / periods + phases).sum(axis=0)
+    noise = np.random.default_rng(first).standard_normal(truth.shape, "f4")
+    return truth, xr.DataArray(truth + noise, {"time": times}, ("time", "x"), name="obs")
+
+
+def update_seconds(points: int, ages: tuple[int, ...]) -> list[float]:
+    """The cost of one update once the feed has reached each age."""
+    feed, now, costs = ulmda.Online.fit(waves(0, 100, points)[1], "pointwise"), 100, []
+    for age in ages:
+        for first in range(now, age, 50):
+            feed.update(waves(first, min(50, age - first), points)[1])
+        rows = [waves(age + step, 1, points)[1] for step in range(10)]
+        costs += seconds(lambda rows=rows: feed.update(rows.pop(0)), repeats=len(rows))
+        now = age + 10
+    return costs
+
+
+def online(full: bool) -> None:
+    points = 10**6 if full else 20_000
+    young, old = update_seconds(points, (500, 10_000))
+    report(f"an update of {points:,} points after 10,000 steps", old, "one after 500", young)
+    ours = young if full else update_seconds(10**6, (100,))[0]
+    values = np.random.default_rng(0).standard_normal((1000, 10_000))
+    (theirs,) = seconds(lambda: savgol_filter(values, 41, 3, axis=0))
+    report("an update of 1,000,000 points", ours, "savgol_filter on 1,000 by 10,000", theirs)
+
+
+def autoets(python: str) -> None:
+    truth, obs = waves(0, 1010, 1000)
+    history = obs[:1000]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "series.npy"
+        np.save(path, history.values)
+        theirs = float(subprocess.check_output([python, "-c", AUTOETS, path]))
+        print(f"AutoETS: RMSD {np.sqrt(np.mean((np.load(path) - truth[1000:]) ** 2)):.2f}")
+    for method in ("auto", "pointwise"):
+        errors = ulmda.forecast(history, 10, method).obs.values - truth[1000:]
+        (ours,) = seconds(lambda method=method: ulmda.forecast(history, 10, method), repeats=3)
+        report(f"{method}: RMSD {np.sqrt(np.mean(errors**2)):.2f}", ours, "AutoETS", theirs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = parser.add_subparsers(dest="part", required=True)
+    parts.add_parser("accuracy").add_argument("data", type=Path)
+    parts.add_parser("online").add_argument("--full", action="store_true", help="takes minutes")
+    parts.add_parser("autoets").add_argument("python")
+    arguments = parser.parse_args()
+    if arguments.part == "accuracy":
+        cases(arguments.data / "cases")
+        real_files(arguments.data / "real")
+    elif arguments.part == "online":
+        online(arguments.full)
+    else:
+        autoets(arguments.python)
+
+
+if __name__ == "__main__":
+    main()
