@@ -49,9 +49,8 @@ def _among_members(scheme: Scheme, anomalies: Array, innovations: Array) -> Arra
     gram = anomalies.dot(anomalies.T)
     pulls = innovations.dot(anomalies.T)
     if scheme == "etkf":
-        root = _inverse_root(gram)
-        root += pulls.dot(root).dot(root)
-        return _add_identity(root, -1.0)
+        # Squaring the root would save this solve, but lose the mean under sharp observations.
+        return _add_identity(_inverse_root(gram), -1.0) + _divide(pulls, gram)
     return _divide(pulls - (gram if scheme == "enkf" else 0.5 * gram), gram)
 
 

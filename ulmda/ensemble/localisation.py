@@ -65,7 +65,7 @@ def radius_for(observations: float, shape: tuple[int, ...], share: float = 1.0) 
     totals = np.full_like(radii, share)
     for size in shape:
         totals *= np.clip(1.41 * radii, 1, size)  # The taper's integral is 1.41 half-widths.
-    return float(radii[min(np.searchsorted(totals, observations), len(radii) - 1)])
+    return float(radii[min(int(np.searchsorted(totals, observations)), len(radii) - 1)])
 
 
 def working_values(shape: tuple[int, ...], radius: float, members: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from ulmda.ensemble.compiled import compiled
 from ulmda.fields import Array
 
-SHARPEST = 1e12
+SHARPEST = 1e10
 """The most variance, in units of the noise's, that one analysis takes in with digits to spare."""
 
 
@@ -58,8 +58,8 @@ def compare(
         innovations[0, i] = (values[points[i]] - mean[points[i]]) * scales[i]
     for m in range(count):
         for i in range(seen):
-            j = np.uint64(points[i])
-            anomalies[m, i] = (members[m, j] - mean[j]) * scales[i]
+            point = np.uint64(points[i])  # Unsigned, it needs no test for counting from the end.
+            anomalies[m, i] = (members[m, point] - mean[point]) * scales[i]
     return points[:seen], anomalies, innovations, scales[:seen], misfit / max(seen, 1)
 
 

@@ -18,7 +18,7 @@ RADIUS_STEP = 1.5
 class Findings(NamedTuple):
     """Means over the observations, at each time of a run."""
 
-    count: Array
+    observations: Array
     error: Array
     """The squared innovation."""
     noise: Array
@@ -89,7 +89,7 @@ def find_noise(pilot: Pilot, cycle: Filter, state: State, least: float) -> float
     for stage in range(stages):
         times = range(stage * total // stages, (stage + 1) * total // stages)
         state, found = pilot.run(cycle, state, times)
-        variance = np.average(found.noise, weights=found.count)
+        variance = np.average(found.noise, weights=found.observations)
         levels.append(min(max(variance, least**2), bound**2))
         cycle = replace(cycle, noise_std=math.sqrt(levels[-1]))
     return math.sqrt(np.median(levels[stages // 2 :]))

@@ -2,10 +2,10 @@
 
 import os
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ulmda.ensemble import tuning
 from ulmda.ensemble.analysis import Scheme
@@ -36,6 +36,16 @@ class EnsembleFilter(Method):
     lag: Annotated[int, Field(ge=0)] | None = None
     steps_per_observation: Annotated[int, Field(ge=1)] | None = None
     keep_members: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_model(cls, options: Any) -> Any:
+        if isinstance(options, dict) and "model" not in options:
+            raise ValueError(
+                "a filter needs a model, such as model={name: lorenz96, dt: 0.05}; "
+                "the default method needs none"
+            )
+        return options
 
     def smoother(self, record: Record) -> FilterSmoother:
         times, size = len(record.times), record.grid.size
