@@ -9,7 +9,8 @@ from ulmda.methods.base import Forecaster, Method, Positive, Smoother, Tiling
 from ulmda.smoothing.pointwise import smooth
 from ulmda.smoothing.pointwise.forms import FormName
 from ulmda.smoothing.pointwise.lanes import WIDTH
-from ulmda.smoothing.pointwise.tuning import Settings, tune
+from ulmda.smoothing.pointwise.settings import Settings
+from ulmda.smoothing.pointwise.tuning import tune
 
 _FORMS: dict[str | None, FormName] = {"gaussian": "gaussian", "matern": "matern-3/2"}
 _TILE_VALUES = 2**20
@@ -29,16 +30,17 @@ class PointwiseSmoother(Smoother):
         return columns._replace(halo=(_HALO * (window < shape[0]), *columns.halo[1:]))
 
     def summary(self) -> dict[str, str | int | float]:
-        settings, odds = self.settings, self.settings.exponential_odds
+        settings, odds = self.settings, self.settings.companion_odds
         found: dict[str, str | int | float] = {
             "method": "pointwise",
             "noise_std": self.noise_std,
             "length": settings.length,
             "kernel": settings.prior.form,
         }
-        if odds:
-            found["exponential_length"] = settings.exponential_length
-            found["exponential_share"] = odds / (1 + odds)
+        if settings.prior.companion:
+            found["companion"] = settings.prior.companion
+            found["companion_length"] = settings.companion_length
+            found["companion_share"] = odds / (1 + odds)
         return found
 
     def smooth(self, block: Block) -> Estimate:

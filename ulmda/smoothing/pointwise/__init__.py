@@ -8,7 +8,8 @@ import numpy as np
 from ulmda.fields import Array
 from ulmda.smoothing.pointwise.model import ALONG, LENGTH, NOISE, STRETCH
 from ulmda.smoothing.pointwise.series import Series
-from ulmda.smoothing.pointwise.tuning import Settings, tune
+from ulmda.smoothing.pointwise.settings import Settings
+from ulmda.smoothing.pointwise.tuning import tune
 
 # Twice the log likelihood ratio beyond which a series is taken not to be like the others.
 _UNLIKE = 20
@@ -73,4 +74,4 @@ def smooth(settings: Settings, times: Array, values: Array, weights: Array | Non
 
 def _surprising(misfit: Array, count: Array) -> Array:
     ratio = np.maximum(misfit / np.maximum(count, 1), 1e-30)
-    return np.minimum(count, 4000) * (ratio - 1 - np.log(ratio)) > _UNLIKE
+    return np.minimum(count, 300) * (ratio - 1 - np.log(ratio)) > _UNLIKE

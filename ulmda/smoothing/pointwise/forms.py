@@ -1,8 +1,8 @@
 """Kernels as small linear systems.
 
 A ULM with a centre at every instant has the prior covariance k * k, its kernel convolved with
-itself. Here that covariance, scaled to 1 at lag 0, is written zᵀ A(lag) m. The state's last entry
-is always an exponential part, for roughness or for a wandering level.
+itself. Here that covariance, scaled to 1 at lag 0, is written zᵀ A(lag) m. The state has four
+entries for a Matérn kernel, six if a companion is added to it, and eight for the Gaussian.
 """
 
 import math
@@ -15,7 +15,10 @@ from numpy.polynomial import Polynomial
 from ulmda.fields import Array
 
 FormName = Literal["matern-1/2", "matern-1", "matern-3/2", "gaussian"]
-_CHAIN = 4
+CompanionName = Literal["exponential", "smooth"]
+COMPANIONS = {None: (), "exponential": (1.0, 0.0), "smooth": (1.0, 1.0)}
+"""m for a second prior at another time scale: exp(−x), or (1 + x) exp(−x)."""
+CHAIN, WITH_COMPANION, GAUSSIAN = 4, 6, 8
 
 
 class Form(NamedTuple):
@@ -58,40 +61,44 @@ def _gaussian(top: int = 4, bottom: int = 8, about: float = 4.5) -> Form:
     return Form(tuple(residues.view(float).tolist()), tuple(poles.view(float).tolist()), np.pi**0.5)
 
 
-def transition_entries(poles: Array, lag: Any, exponential_lag: Any) -> list[Any]:
+def transition_entries(states: int, poles: Array, lag: Any, companion_lag: Any) -> list[Any]:
     """The distinct entries of A over a lag, which is given in each part's own lengths."""
-    if len(poles) == 1:
-        x = poles[0] * lag
-        entries = [_decay(x)]
-        for k in range(1, _CHAIN):
-            entries.append(entries[-1] * (x * (1 / k)))
-    else:
-        entries = []
-        for rate, frequency in poles.reshape(-1, 2):
-            size, angle = _decay(rate * lag), frequency * lag
-            entries += [size * angle.apply("cos"), size * angle.apply("sin")]
-    return [*entries, _decay(exponential_lag)]
+    if states != GAUSSIAN:
+        return (_jordan_row(poles[0] * lag, CHAIN) + _jordan_row(companion_lag, 2))[:states]
+    entries = []
+    for rate, frequency in poles.reshape(-1, 2):
+        size, angle = _decay(rate * lag), frequency * lag
+        entries += [size * angle.apply("cos"), size * angle.apply("sin")]
+    return entries
 
 
 def transition(entries: Array) -> Array:
-    """A: a Jordan block for a Matérn, or rotations for the Gaussian."""
-    size = len(entries) - 1
-    matrix = np.zeros((size + 1, size + 1), object)
-    matrix[-1, -1] = entries[-1]
-    if size == _CHAIN:
-        for row in range(size):
-            matrix[row, row:size] = entries[: size - row]
-    else:
-        for row in range(0, size, 2):
-            cos, sin = entries[row : row + 2]
-            matrix[row : row + 2, row : row + 2] = [[cos, sin], [0 - sin, cos]]
+    """A: Jordan blocks for Matérn priors, or rotations for the Gaussian."""
+    size = len(entries)
+    matrix = np.zeros((size, size), object)
+    for row in range(size):
+        head = row - row % _block(size)
+        stop = min(head + _block(size), size)
+        matrix[row, row:stop] = entries[head : head + stop - row]
+        if size == GAUSSIAN and row > head:
+            matrix[row, head] = 0 - entries[row]
     return matrix
 
 
 def readout(states: int) -> Array:
     """z: the entries of the state that add up to the signal."""
-    block = _CHAIN if states == _CHAIN + 1 else 2
-    return np.array([int(row % block == 0) for row in range(states)], object)
+    return np.array([int(row % _block(states) == 0) for row in range(states)], object)
+
+
+def _block(states: int) -> int:
+    return 2 if states == GAUSSIAN else CHAIN
+
+
+def _jordan_row(x: Any, size: int) -> list[Any]:
+    row = [_decay(x)]
+    for k in range(1, size):
+        row.append(row[-1] * (x * (1 / k)))
+    return row
 
 
 def _decay(x: Any) -> Any:

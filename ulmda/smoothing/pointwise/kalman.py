@@ -11,11 +11,17 @@ import numpy as np
 from numba import njit
 
 from ulmda.fields import Array
-from ulmda.smoothing.pointwise.forms import readout, transition, transition_entries
-from ulmda.smoothing.pointwise.lanes import WIDTH, lanes, load, store, traced
+from ulmda.smoothing.pointwise.forms import (
+    CHAIN,
+    WITH_COMPANION,
+    readout,
+    transition,
+    transition_entries,
+)
+from ulmda.smoothing.pointwise.lanes import WIDTH, aligned, lanes, load, store, traced
 
 # The rows of a prior. The signal is (value − CENTRE) / SCALE and has variance 1.
-LENGTH, EXPONENTIAL_LENGTH, SHARE, NOISE, CENTRE, SCALE = range(6)
+LENGTH, COMPANION_LENGTH, SHARE, NOISE, CENTRE, SCALE = range(6)
 NOISE_FLOOR = 1e-10
 """The least noise variance, relative to the signal's: below it rounding would show."""
 
@@ -38,13 +44,15 @@ def _upper(matrix: Array) -> Array:
 @traced
 def _zeros(moments: Array) -> Any:
     """A number, a state and a symmetric matrix."""
-    states = len(moments) + 1
+    states = len(moments)
     return 0, np.zeros(states), _upper(np.zeros((states, states)))
 
 
 @traced
-def _entries(poles: Array, step: Any, prior: Array) -> Any:
-    return transition_entries(poles, step / prior[LENGTH], step / prior[EXPONENTIAL_LENGTH])
+def _entries(moments: Array, poles: Array, step: Any, prior: Array) -> Any:
+    return transition_entries(
+        len(moments), poles, *(step * (1 / prior[row]) for row in (LENGTH, COMPANION_LENGTH))
+    )
 
 
 @traced
@@ -77,7 +85,9 @@ def _filter_covariance(
     """
     A, z = transition(entries), readout(len(entries))
     explained = _symmetric(_upper(A @ _symmetric(explained) @ A.T))
-    link = np.append(moments * (1 - prior[SHARE]), prior[SHARE]) - explained @ z
+    if len(moments) == WITH_COMPANION:
+        moments = np.append(moments[:CHAIN] * (1 - prior[SHARE]), moments[CHAIN:] * prior[SHARE])
+    link = moments - explained @ z
     variance = (z @ link).at_least(0)
     precision = 1 / (variance + noise)
     left = (noise < np.inf).choose(noise * precision, 1)
@@ -149,7 +159,7 @@ def _filter(
     keep = len(sources) > 0
     tolerance = _SETTLED if keep else _SETTLED_FOR_TUNING
     zero, state, explained = _zeros(moments)
-    entries = _entries(poles, 0.0, prior)
+    entries = _entries(moments, poles, 0.0, prior)
     _, gain = _filter_covariance(explained, entries, zero, moments, prior)
     product = one = lanes(1.0)
     misfit = determinant = noise = earlier = zero
@@ -159,7 +169,7 @@ def _filter(
         value, new_noise = _observation(load(values, (t, column), zero), variance, prior)
         if steps[t] != step:
             step, repeats, settled = steps[t], 0, False
-            entries = _entries(poles, step, prior)
+            entries = _entries(moments, poles, step, prior)
         if _differs(new_noise, noise):
             noise, repeats, settled = new_noise, 0, False
         if not settled:
@@ -196,14 +206,14 @@ def _smooth(
     column: int,
 ) -> None:
     zero, adjoint, information = _zeros(moments)
-    entries = _entries(poles, 0.0, prior)
+    entries = _entries(moments, poles, 0.0, prior)
     _, gain = _filter_covariance(information, entries, zero, moments, prior)
     spread = earlier = zero
     step, repeats, settled, source = 0.0, 0, False, -1
     for t in range(len(steps) - 1, -1, -1):
         if t + 1 < len(steps) and steps[t + 1] != step:
             step, repeats, settled = steps[t + 1], 0, False
-            entries = _entries(poles, step, prior)
+            entries = _entries(moments, poles, step, prior)
         if sources[t] != source:
             source, repeats, settled = sources[t], 0, False
             gain = load(gains, (source, 0), gain)
@@ -237,8 +247,8 @@ def sweep(
     `variances` multiply the noise, and have no rows if they are all 1. `scores` receives the
     misfit in its second row and, unless smoothing, the log determinant in its first.
     """
-    gains = np.empty((len(mean), (len(moments) + 4) * WIDTH))
-    trail = np.empty((len(mean), 2 * WIDTH))
+    gains = aligned(len(mean), (len(moments) + 3) * WIDTH)
+    trail = aligned(len(mean), 2 * WIDTH)
     sources = np.empty(len(mean), np.int64)
     zero = lanes(0.0)
     for panel in range(len(wanted)):
@@ -247,7 +257,7 @@ def sweep(
         at = panel * WIDTH
         prior = (
             load(priors, (LENGTH, at), zero),
-            load(priors, (EXPONENTIAL_LENGTH, at), zero),
+            load(priors, (COMPANION_LENGTH, at), zero),
             load(priors, (SHARE, at), zero),
             load(priors, (NOISE, at), zero),
             load(priors, (CENTRE, at), zero),

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -119,6 +119,14 @@ def traced(formula: Callable[..., Any]) -> Any:
         return result(types.StarArgTuple.from_types(kinds)), generate
 
     return intrinsic(typer)
+
+
+@register_jitable
+def aligned(rows: int, columns: int) -> np.ndarray:
+    """An empty matrix whose vectors do not straddle cache lines."""
+    memory = np.empty(rows * columns + WIDTH)
+    start = -np.int64(memory.ctypes.data // 8) % WIDTH
+    return memory[start : start + rows * columns].reshape(rows, columns)
 
 
 @traced

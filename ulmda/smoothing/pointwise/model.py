@@ -1,25 +1,24 @@
 """From a series' settings to its likelihood and its posterior."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from ulmda.fields import Array
 from ulmda.smoothing.pointwise import kalman
-from ulmda.smoothing.pointwise.forms import FormName, form
-from ulmda.smoothing.pointwise.lanes import WIDTH
+from ulmda.smoothing.pointwise.forms import COMPANIONS, CompanionName, FormName, form
+from ulmda.smoothing.pointwise.lanes import WIDTH, aligned
 from ulmda.smoothing.pointwise.search import line_search
 from ulmda.smoothing.pointwise.series import FEW, Series
 
 # A point of the search has a column for each series and these rows, all logarithms: the kernel's
-# length, the exponential part's length, the odds of its share of the variance, the noise variance,
+# length, the companion's length, the odds of its share of the variance, the noise variance,
 # and a factor on the variance that the series shows.
-LENGTH, EXPONENTIAL, ODDS, NOISE, GAIN = range(5)
-NO_EXPONENTIAL = -np.inf
+LENGTH, COMPANION, ODDS, NOISE, GAIN = range(5)
 
-_AXES = np.eye(5)[:, :, None]
-ALONG = dict(enumerate(_AXES))
-STRETCH = _AXES[LENGTH] + _AXES[EXPONENTIAL]
+ALONG = np.eye(5)[:, :, None]
+STRETCH = ALONG[LENGTH] + ALONG[COMPANION]
 
 # Anything shorter could pass for noise.
 _SHORTEST = np.log([[0.5], [1.0]])
@@ -38,11 +37,12 @@ class Prior:
     """That of a typical series, for those with too few observations to show their own."""
     free_length: bool = True
     free_noise: bool = True
+    companion: CompanionName | None = None
 
     def bounded(self, series: Series, point: Array) -> Array:
         point = point.copy()
         if self.free_length:
-            np.clip(point[:2], _SHORTEST, np.log(10 * series.span), out=point[:2])
+            point[:2] = np.minimum(np.maximum(point[:2], _SHORTEST), math.log(10 * series.span))
         if self.free_noise:
             least = 0.1 * kalman.NOISE_FLOOR * series.spread / series.exposure
             np.maximum(point[NOISE], np.log(least + _TINY), out=point[NOISE])
@@ -56,7 +56,7 @@ class Prior:
 
     def posterior(self, series: Series, point: Array) -> tuple[Array, Array, Array]:
         """The mean, the standard deviation, and each series' sum of squared scaled innovations."""
-        mean, std = np.empty(series.values.shape), np.empty(series.values.shape)
+        mean, std = aligned(*series.values.shape), aligned(*series.values.shape)
         scores, _ = self._sweep(series, point, None, mean, std)
         return mean, std, scores[1]
 
@@ -73,7 +73,7 @@ class Prior:
                     moved = at + to * offsets
                     return self.cost(series, moved, wanted) + (moved[LENGTH] - origin[LENGTH]) ** 2
 
-                offsets, _ = line_search(cost, wanted, STEP)
+                offsets = line_search(cost, wanted, STEP)
                 point = self.bounded(series, point + direction * offsets)
                 far |= abs(offsets) > 3 * STEP
             if not (wanted := far).any():
@@ -83,18 +83,19 @@ class Prior:
     def _sweep(
         self, series: Series, point: Array, wanted: Array | None, mean: Array, std: Array
     ) -> tuple[Array, Array]:
-        length, exponential, odds, noise, gain = np.exp(self.bounded(series, point))
+        length, companion, odds, noise, gain = np.exp(self.bounded(series, point))
         shape = form(self.form)
         if self.C is None:
             variance = gain * self._signal_variance(series, noise) + _TINY
         else:
             variance = np.maximum(noise, _TINY) * (self.C * shape.energy) * length + _TINY
         scale = np.where(series.count > 0, np.sqrt(variance), np.nan)
-        rows = [length, exponential, odds / (1 + odds), noise / variance, series.centre, scale]
+        rows = [length, companion, odds / (1 + odds), noise / variance, series.centre, scale]
         priors, scores = np.array(rows), np.zeros((2, len(scale)))
+        moments = shape.moments + COMPANIONS[self.companion]
         panels = np.ones(len(scale), bool) if wanted is None else wanted
         kalman.sweep(
-            *(series.steps, series.values, series.variances, priors, shape.moments, shape.poles),
+            *(series.steps, series.values, series.variances, priors, moments, shape.poles),
             *(panels.reshape(-1, WIDTH).any(axis=1), mean, std, scores),
         )
         return scores, variance

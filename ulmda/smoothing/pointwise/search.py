@@ -11,17 +11,13 @@ _MOST_STRIDES = 10
 _FLAT = 0.02
 
 
-def line_search(
-    cost: Callable[[Array, Array], Array], wanted: Array, step: float
-) -> tuple[Array, Array]:
+def line_search(cost: Callable[[Array, Array], Array], wanted: Array, step: float) -> Array:
     """Walk downhill from 0 until a minimum is bracketed, then fit a parabola.
 
-    `cost(offsets, wanted)` need only be right where wanted. Returns the offsets found, and the
-    fall in cost that the parabola promises.
+    `cost(offsets, wanted)` need only be right where wanted. Returns the offsets found.
     """
     x = np.outer([-step, 0, step], np.ones(len(wanted)))
     f = np.array([cost(offsets, wanted) for offsets in x])
-    start = f[1]
     for _ in range(_MOST_STRIDES):
         moving = wanted & (np.minimum(f[0], f[2]) < f[1] - _FLAT)
         if not moving.any():
@@ -39,5 +35,4 @@ def line_search(
     curvature = np.maximum((rising - falling) / (above - below), _FLAT / step**2)
     slope = (rising * -below + falling * above) / (above - below)
     shift = np.clip(-slope / (2 * curvature), below, above)
-    fall = start - f[1] - shift * (slope + curvature * shift)
-    return np.where(wanted, x[1] + shift, 0), np.where(wanted, fall, 0)
+    return np.where(wanted, x[1] + shift, 0)

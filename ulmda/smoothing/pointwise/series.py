@@ -1,13 +1,14 @@
 """Series laid out for the filter, with the few moments from which their priors are made."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numba import njit
 
 from ulmda.fields import Array
-from ulmda.smoothing.pointwise.lanes import WIDTH, lanes, load, store, traced
+from ulmda.smoothing.pointwise.lanes import WIDTH, aligned, lanes, load, store, traced
 
 FEW = 4
 """Fewer observations than this say nothing about a series' own noise or time scale."""
@@ -45,13 +46,23 @@ class Series:
             typical = float(np.median(seen)) if seen.size else float(variances.min())
         return cls(steps, values, variances, *_moments(values, variances, typical))
 
-    @property
+    @cached_property
     def tunable(self) -> Array:
         return (self.count >= FEW) & (self.spread > 0)
 
-    @property
+    @cached_property
     def span(self) -> float:
         return float(self.steps.sum())
+
+    @cached_property
+    def memory(self) -> Array:
+        """The logarithm of the lag, in rows, at which each series forgets itself: a quick guess."""
+        totals, counts = _changes(self.values, max(1, len(self.values).bit_length() - 2))
+        changes = totals / np.maximum(counts, 1)
+        # The noise has a part in the change at every lag, so count from the change at lag 1.
+        room = np.maximum(2 * self.spread - changes[0], 0.2 * self.spread + 1e-300)
+        forgotten = np.maximum.accumulate((changes[1:] - changes[0]) / room)
+        return np.log(2) * np.clip(1 - forgotten / 0.7, 0, 1).sum(axis=0)
 
     def take(self, columns: Array) -> "Series":
         """These columns. The last is repeated as padding, and counts as empty."""
@@ -64,7 +75,7 @@ class Series:
 
 def _padded(array: Array, fill: float) -> Array:
     size = array[0].size
-    padded = np.empty((len(array), size + -size % WIDTH))
+    padded = aligned(len(array), size + -size % WIDTH)
     padded[:, :size].reshape(array.shape)[...] = array
     padded[:, size:] = fill
     return padded
@@ -102,12 +113,38 @@ def _finish(sums: Array) -> Any:
 @njit(cache=True, nogil=True)
 def _moments(values: Array, variances: Array, typical: float) -> Array:
     moments = np.empty((5, values.shape[1]))
-    o, one = lanes(0.0), lanes(1.0)
+    o = lanes(0.0)
     for column in range(0, values.shape[1], WIDTH):
         sums = (o, o, o, o, o, o, o, o, o, o, o)
         for t in range(len(values)):
-            variance = load(variances, (t, column), o) if len(variances) else one
-            sums = _accumulate(sums, load(values, (t, column), o), variance, typical)
+            value = load(values, (t, column), o)
+            if len(variances):
+                sums = _accumulate(sums, value, load(variances, (t, column), o), typical)
+            else:
+                sums = _accumulate(sums, value, 1.0, 1.0)
         for row, moment in enumerate(_finish(sums)):
             store(moments, (row, column), moment)
     return moments
+
+
+@traced
+def _add_square(total: Any, count: Any, first: Any, second: Any) -> Any:
+    change = first - second
+    known = change.compare("==", change)
+    return known.choose(total + change * change, total), known.choose(count + 1, count)
+
+
+@njit(cache=True, nogil=True)
+def _changes(values: Array, levels: int) -> Array:
+    """Sums and counts of the squared changes over 1, 2, 4... rows, from a few hundred pairs."""
+    sums = np.empty((2, levels, values.shape[1]))
+    o = lanes(0.0)
+    for column in range(0, values.shape[1], WIDTH):
+        for level in range(levels):
+            total, count, lag = o, o, 1 << level
+            for t in range(lag, len(values), 1 + 2 * (len(values) // 500)):
+                now, then = load(values, (t, column), o), load(values, (t - lag, column), o)
+                total, count = _add_square(total, count, now, then)
+            store(sums, (0, level, column), total)
+            store(sums, (1, level, column), count)
+    return sums
