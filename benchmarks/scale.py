@@ -72,9 +72,7 @@ def stream(folder: Path, gigabytes: float, method: str) -> None:
     seconds, peak = command("assimilate", source, "-o", result, "--method", method)
     print(f"{method} on {gigabytes} GB: peak {peak:.0f} MB, {seconds:.0f} s")
     if method == "pointwise":
-        print(
-            f"{seconds / plain_copy(source, result, folder / 'copy.nc'):.2f} times a plain read and write"
-        )
+        print(f"{seconds / plain_copy(source, result, folder / 'copy.nc'):.2f} times plain I/O")
 
 
 def workers(folder: Path) -> None:

@@ -82,8 +82,8 @@ class Record:
     def everywhere(self) -> Region:
         return tuple(slice(0, n) for n in self.grid.shape)
 
-    def head(self, steps: int) -> "Record":
-        """The first `steps` times alone."""
+    def head(self, steps: int | None) -> "Record":
+        """The first `steps` times alone, or all for None."""
         times = self.times[:steps]
 
         def read(part: slice, region: Region) -> Block:
@@ -119,7 +119,7 @@ class Record:
         length = min(count, max(1, 4096 // self.grid.size))
         found: list[Array] = []
         for rank, first in enumerate(np.random.default_rng(0).permutation(count // length)):
-            if len(found) >= 8 or (found and rank >= 64):
+            if len(found) >= 4 or (found and rank >= 64):
                 break
             start = int(first) * length
             seen = np.isfinite(self.read(slice(start, start + length), self.everywhere).values)

@@ -105,7 +105,7 @@ def test_origins_can_be_thinned(wave):
         (lambda obs: ulmda.forecast(obs, 0), "at least 1"),
         (lambda obs: ulmda.forecast(obs, 10**12), "GB"),
         (lambda obs: ulmda.forecast(obs, times=[3]), "after the last"),
-        (lambda obs: ulmda.hindcast(obs, [1], 500), "120 times"),
+        (lambda obs: ulmda.hindcast(obs, [1], 500), "in 120 times"),
         (lambda obs: ulmda.assimilate(obs, times="6h"), "no unit"),
         (lambda obs: ulmda.assimilate(obs, lenght=3), "use length"),
         (lambda obs: ulmda.assimilate(obs.values), "xarray"),

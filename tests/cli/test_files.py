@@ -113,3 +113,13 @@ def test_a_scheduled_job_keeps_its_state(command, wave):
 def test_names_reach_the_terminal_as_text(command, wave):
     wave(attrs={"units": "[red]\x1b[2J"})[0].to_netcdf("in.nc")
     assert "[red]?[2J" in command("assimilate", "in.nc", "-o", "out.nc", "--method", "pointwise")[1]
+
+
+def test_a_streamed_mesh_comes_back_in_its_order(command, wave):
+    rng = np.random.default_rng(0)
+    obs = wave(8, cell=3000)[0].assign_coords(
+        {k: ("cell", rng.random(3000)) for k in ("lon", "lat")}
+    )
+    obs.to_netcdf("in.nc")
+    command("assimilate", "in.nc", "-o", "out.nc", "--method", "pointwise", "--memory", "1MB")
+    xr.testing.assert_allclose(xr.load_dataset("out.nc"), ulmda.assimilate(obs, "pointwise"))

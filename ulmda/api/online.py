@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ulmda.api.request import Names, Observations, Request, whole
+from ulmda.api.request import Names, Observations, Request, labelled, steps_after
 from ulmda.api.state import Channel, Setup, load_state, save_state
 from ulmda.datasets.series import Field, Series
 from ulmda.errors import InputError
@@ -45,45 +45,38 @@ class Online:
         """Tune on a record and take it in, to forecast `steps` ahead. See `ulmda.forecast`."""
         if isinstance(options.get("noise_std"), xr.DataArray):
             raise InputError("for a live feed, noise_std is a number or the name of a variable")
-        request = Request(obs, method, var, time_dim, options)
-        series, last = request.series, float(request.series.numbers[-1])
-        times = request.cadence.steps(series.numbers)
-        reach = request.cadence.steps(request.future(last, whole(steps, "steps", 1), step, None))[
-            -1
-        ]
+        return cls.of(Request(obs, method, var, time_dim, options), steps, step)
+
+    @classmethod
+    def of(cls, request: Request, steps: int, step: Any) -> "Online":
+        series, cadence = request.series, request.cadence
+        reach = cadence.steps(request.future(steps, step, None))[-1]
         channels, memories = {}, {}
         with one_blas_thread():
-            for name in request.names():
-                job = request.job(name, times)
-                feed = Feed.fit(job, horizon_of(reach - times[-1]))
-                tiling = feed.tiling(job.field.values.shape)
-                blocks = Tiles.of(job.field.grid, tiling).blocks(
-                    times, job.field.values, job.field.weights
-                )
-                memories[name] = [feed.start(block) for block in blocks]
-                channels[name] = Channel(
+            for job in request.jobs():
+                field = job.field
+                feed = Feed.fit(job, request.method, horizon_of(reach - job.times[-1]))
+                tiling = feed.tiling(field.values.shape)
+                blocks = Tiles.of(field.grid, tiling).blocks(job.times, field.values, field.weights)
+                memories[field.name] = [feed.start(block) for block in blocks]
+                channels[field.name] = Channel(
                     forecasters=feed.forecasters,
                     rules=feed.rules,
-                    traits=job.field.traits,
+                    traits=field.traits,
                     tiling=tiling,
-                    dims=tuple(map(str, job.field.dims[1:])),
-                    fingerprint=_fingerprint(series, job.field),
+                    dims=tuple(map(str, field.dims[1:])),
+                    fingerprint=_fingerprint(series, field),
                 )
-        cadence = request.cadence
-        return cls(
-            Setup(
-                method=method,
-                uses_model=request.method.uses_model,
-                errors=request.errors,
-                time_dim=series.dim,
-                cadence=cadence,
-                ahead=cadence if step is None else cadence.with_step(step),
-                steps=steps,
-                last=last,
-                channels=channels,
-            ),
-            memories,
+        setup = Setup(
+            errors=request.errors,
+            time_dim=series.dim,
+            cadence=cadence,
+            ahead=cadence.with_step(step),
+            steps=steps,
+            last=float(series.numbers[-1]),
+            channels=channels,
         )
+        return cls(setup, memories)
 
     def update(self, obs: Observations, steps: int | None = None) -> xr.Dataset:
         """Take in the times that are later than any so far, and forecast.
@@ -91,43 +84,23 @@ class Online:
         The result has the forecast `NAME` and `NAME_std`, and the filtered state at the last
         observation, `NAME_filtered` and `NAME_filtered_std`.
         """
-        setup = self.setup
-        if isinstance(obs, xr.DataArray) and obs.name is None and len(setup.channels) == 1:
-            obs = obs.rename(*setup.channels)
-        if setup.time_dim in getattr(obs, "coords", ()) and setup.time_dim not in obs.dims:
-            obs = obs.expand_dims(setup.time_dim)
-        # The batch is only read and labelled here: the method is the one that was fitted.
-        request = Request(
-            obs,
-            "persistence",
-            list(setup.channels),
-            None
-            if isinstance(obs, xr.Dataset) and setup.time_dim not in obs.dims
-            else setup.time_dim,
-            {"noise_std": setup.errors},
-        )
-        series, cadence = request.series, setup.cadence
+        setup, cadence, series = self.setup, self.setup.cadence, self._series(obs)
         numbers = cadence.clock.convert(series.numbers, series.clock)
+        if series.time is None:  # Rows without stamps can only follow on.
+            numbers = numbers + setup.last + 1
         stale = int(np.searchsorted(numbers, setup.last + 1e-4 * cadence.step))
-        last = max(setup.last, float(numbers[-1])) if stale < len(numbers) else setup.last
+        last = float(numbers[-1]) if stale < len(numbers) else setup.last
+        # One wild stamp would make every later batch look old.
         if last - setup.last > 100 * (setup.last - cadence.origin) + 1e4 * cadence.step:
-            raise InputError(
-                "the new times lie far beyond the feed's; check their units, or fit again"
-            )
-        if stale > 0:
+            raise InputError("the new times lie far beyond the feed's: check them, or fit again")
+        if stale:
             series.notes.append(f"times taken in before, and skipped: {stale:,}")
-        count = setup.steps if steps is None else whole(steps, "steps", 1)
-        request.cadence = cadence
-        future = (
-            request.future(last, count, None, None)
-            if setup.ahead == cadence
-            else setup.ahead.after(last, np.arange(1, count + 1))
-        )
+        future = steps_after(last, setup.ahead, setup.steps if steps is None else steps)
         times, targets = cadence.steps(numbers), cadence.steps(np.append(last, future))
-        jobs = [self._job(request, name, times) for name in request.names()]
-
-        request.cadence = replace(cadence, clock=series.clock, origin=float(series.numbers[-1]))
-        result = request.labelled(
+        jobs = [self._job(series, name, times) for name in series.measured(list(setup.channels))]
+        result = labelled(
+            series,
+            replace(cadence, clock=series.clock, origin=float(series.numbers[-1])),
             "forecast",
             jobs,
             partial(self._advance, stale=stale, targets=targets),
@@ -144,26 +117,32 @@ class Online:
     def load(cls, path: str | Path) -> "Online":
         return cls(*load_state(Path(path)))
 
-    def _job(self, request: Request, name: str, times: Array) -> Job:
+    def _series(self, obs: Observations) -> Series:
+        """A batch, which may be an unnamed array or a single map."""
+        dim, names = self.setup.time_dim, list(self.setup.channels)
+        if isinstance(obs, xr.DataArray) and obs.name is None:
+            obs = obs.rename(names[0])
+        if dim in getattr(obs, "coords", ()) and not obs[dim].ndim:
+            obs = obs.expand_dims(dim)
+        return Series(obs, dim if dim in getattr(obs, "dims", ()) else None)
+
+    def _job(self, series: Series, name: str, times: Array) -> Job:
         channel = self.setup.channels[name]
-        field = request.series.field(
-            name, self.setup.errors, traits=channel.traits, order=channel.dims
-        )
-        if _fingerprint(request.series, field) != channel.fingerprint:
-            raise InputError(
-                f"{name} is on another grid, or in other units, than the state was fitted on"
-            )
-        method = request.method.model_copy(update={"noise_std": None})
-        job = Job.of(field, method, self.setup.cadence, times, shuffle=not self.setup.uses_model)
-        return replace(job, rules=channel.rules)
+        field = series.field(name, self.setup.errors, traits=channel.traits, order=channel.dims)
+        if _fingerprint(series, field) != channel.fingerprint:
+            raise InputError(f"{name} is on another grid, or in other units, than the feed's")
+        return Job.of(field, channel.rules, self.setup.cadence, times)
 
     def _advance(self, job: Job, stale: int, targets: Array) -> tuple[dict[str, Any], Attrs, Attrs]:
         field, channel = job.field, self.setup.channels[job.field.name]
-        feed = Feed(channel.forecasters, channel.rules, self.setup.uses_model)
+        feed = Feed(channel.forecasters, channel.rules)
         tiles, memories = Tiles.of(field.grid, channel.tiling), self.memories[field.name]
-        for index, block in enumerate(tiles.blocks(job.times, field.values, field.weights)):
-            if stale < len(job.times):
-                memories[index] = feed.advance(memories[index], block.cut(slice(stale, None)))
+        if stale < len(job.times):
+            fresh = [
+                a if a is None else np.asarray(a[stale:]) for a in (field.values, field.weights)
+            ]
+            for index, block in enumerate(tiles.blocks(job.times[stale:], *fresh)):
+                memories[index] = feed.advance(memories[index], block)
         pieces = zip(*(feed.predict(memory, targets) for memory in memories))
         arrays = [
             job.unshuffled(tiles.gather(list(part))).astype(field.values.dtype, copy=False)

@@ -84,7 +84,9 @@ def hindcast(
         )
     request.cadence = Cadence.of(request.series.clock, numbers[: max(first, 2)])
     result = request.run(
-        "hindcast", lambda job: prediction.hindcast(job, wanted, first, every), known=first
+        "hindcast",
+        lambda job: prediction.hindcast(job, request.method, wanted, first, every),
+        known=first,
     )
     attrs = {"long_name": "observation times since the forecast's origin", "units": "1"}
     return result.dataset.assign_coords(lead=("lead", wanted.astype("i4"), attrs))
@@ -93,13 +95,17 @@ def hindcast(
 def analysis_of(request: Request, times: Any) -> Result:
     numbers = None if times is None else request.axis(times)
     targets = None if numbers is None else _targets(request, numbers)
-    return request.run("analysis", lambda job: analysis.analyse(job, targets), numbers)
+    return request.run(
+        "analysis", lambda job: analysis.analyse(job, request.method, targets), numbers
+    )
 
 
 def forecast_of(request: Request, steps: int | None, step: Any, times: Any) -> Result:
-    numbers = request.future(request.series.numbers[-1], steps, step, times)
+    numbers = request.future(steps, step, times)
     targets = request.cadence.steps(numbers)
-    return request.run("forecast", lambda job: prediction.forecast(job, targets), numbers)
+    return request.run(
+        "forecast", lambda job: prediction.forecast(job, request.method, targets), numbers
+    )
 
 
 def _targets(request: Request, numbers: np.ndarray) -> np.ndarray:

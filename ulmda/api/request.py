@@ -1,7 +1,7 @@
 """What every product shares: read the request, run each variable, and label the results."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
@@ -18,11 +18,13 @@ from ulmda.fields import Array
 from ulmda.methods import make_method
 from ulmda.pipeline.job import Attrs, Job
 from ulmda.pipeline.threads import one_blas_thread
+from ulmda.pipeline.transforms import Rules
 
 Observations = xr.Dataset | xr.DataArray
 Names = str | Sequence[str] | None
 Driver = Callable[[Job], tuple[dict[str, Any], Attrs, Any]]
 MAX_LEAD = 100_000
+_TOO_FAR = f"a forecast reaches at most {MAX_LEAD:,} steps ahead"
 _ERRORS = "ulmda_noise_std"
 log = logging.getLogger("ulmda")
 
@@ -55,51 +57,22 @@ class Request:
         self.var, self.scratch = var, scratch
         self.cadence = Cadence.of(self.series.clock, self.series.numbers)
 
-    def names(self, known: int | None = None) -> list[str]:
-        return [name for name in self.series.measured(self.var, known) if name != self.errors]
-
-    def job(self, name: str, times: Array, known: int | None = None) -> Job:
-        log.info(name)
+    def jobs(self, known: int | None = None) -> Iterator[Job]:
+        """One for each variable. Only the first `known` times shape what is concluded about it."""
+        times = self.cadence.steps(self.series.numbers)
         order = getattr(getattr(self.method, "model", None), "dims", ())
-        return Job.of(
-            self.series.field(name, self.errors, known, order=order),
-            self.method,
-            self.cadence,
-            times,
-            self.scratch,
-        )
+        for name in self.series.measured(self.var, known):
+            if name != self.errors:
+                log.info(name)
+                field = self.series.field(name, self.errors, known, order=order)
+                yield Job.of(
+                    field, Rules.of(field.traits, self.method), self.cadence, times, self.scratch
+                )
 
     def run(
         self, product: str, driver: Driver, numbers: Array | None = None, known: int | None = None
     ) -> Result:
-        """`numbers` are the result's times, where they are not the record's own."""
-        times = self.cadence.steps(self.series.numbers)
-        return self.labelled(
-            product, (self.job(name, times, known) for name in self.names(known)), driver, numbers
-        )
-
-    def labelled(
-        self, product: str, jobs: Iterable[Job], driver: Driver, numbers: Array | None
-    ) -> Result:
-        series, names, pending = self.series, [], {}
-        variables: dict[str, xr.Variable] = {}
-        with one_blas_thread():
-            for job in jobs:
-                names.append(name := job.field.name)
-                arrays, settings, tallies = driver(job)
-                variables |= label(
-                    series, job.field, arrays, job.rules.bounds, product == "hindcast"
-                )
-                variables[name].attrs |= settings
-                if isinstance(tallies, dict):
-                    variables[name].attrs |= tallies
-                else:
-                    pending[name] = tallies
-        base = frame(series, names, numbers, self.cadence).drop_vars(_ERRORS, errors="ignore")
-        dataset = assemble(series, base, variables, own_times=numbers is None)
-        return Result(
-            dataset.drop_vars(_ERRORS, errors="ignore").assign_attrs(ulmda_product=product), pending
-        )
+        return labelled(self.series, self.cadence, product, self.jobs(known), driver, numbers)
 
     def axis(self, times: Any) -> Array:
         """The numbers of the times asked for: a list of them, or a step through the record."""
@@ -115,23 +88,22 @@ class Request:
         chosen = cadence.after(numbers[0], np.arange(count))
         return chosen[chosen <= numbers[-1] + cadence.step / 20]
 
-    def future(self, last: float, steps: int | None, step: Any, times: Any) -> Array:
+    def future(self, steps: int | None, step: Any, times: Any) -> Array:
         """The numbers of the times to forecast."""
+        last = self.series.numbers[-1]
         if (steps is None) == (times is None):
             raise InputError("give the number of steps to forecast, or the times, but not both")
         if times is not None:
             numbers = self.axis(np.atleast_1d(times))
             if numbers[0] <= last:
                 raise InputError("the times to forecast must come after the last observation")
+        elif len(self.series.numbers) < 2 and step is None:
+            raise InputError("one time does not show the step to forecast by: give --step")
         else:
-            count = whole(steps, "steps", 1)
-            require_memory(count * 16.0 * self._points(), f"a forecast of {count:,} steps")
-            if len(self.series.numbers) < 2 and step is None and self.cadence.origin == last:
-                raise InputError("one time does not show the step to forecast by: give --step")
-            cadence = self.cadence if step is None else self.cadence.with_step(step)
-            numbers = cadence.after(last, np.arange(1, min(count, 10 * MAX_LEAD) + 1))
-        if (numbers[-1] - last) / self.cadence.step > MAX_LEAD or (steps or 0) > 10 * MAX_LEAD:
-            raise InputError(f"a forecast reaches at most {MAX_LEAD:,} steps ahead")
+            require_memory(whole(steps, "steps", 1) * 16.0 * self._points(), f"{steps:,} steps")
+            numbers = steps_after(last, self.cadence.with_step(step), steps)
+        if (numbers[-1] - last) / self.cadence.step > MAX_LEAD + 1:
+            raise InputError(_TOO_FAR)
         return numbers
 
     def _points(self) -> float:
@@ -143,6 +115,12 @@ class Request:
             if dim in v.dims
         ]
         return max(sizes, default=1)
+
+
+def steps_after(last: float, cadence: Cadence, steps: Any) -> Array:
+    if whole(steps, "steps", 1) > MAX_LEAD:
+        raise InputError(_TOO_FAR)
+    return cadence.after(last, np.arange(1, steps + 1))
 
 
 def whole(value: Any, name: str, least: int) -> int:
@@ -158,3 +136,30 @@ def _aligned(errors: xr.DataArray, obs: Observations) -> xr.Variable:
         return xr.align(errors, obs, join="exact", copy=False)[0].variable
     except ValueError:
         raise InputError("noise_std must have the dimensions and coordinates of the data") from None
+
+
+def labelled(
+    series: Series,
+    cadence: Cadence,
+    product: str,
+    jobs: Iterable[Job],
+    driver: Driver,
+    numbers: Array | None,
+) -> Result:
+    """Run each job and label its arrays. `numbers` are the result's times, if they are new."""
+    names, pending = [], {}
+    variables: dict[str, xr.Variable] = {}
+    with one_blas_thread():
+        for job in jobs:
+            names.append(name := job.field.name)
+            arrays, settings, tallies = driver(job)
+            variables |= label(series, job.field, arrays, job.rules.bounds, product == "hindcast")
+            variables[name].attrs |= settings
+            if isinstance(tallies, dict):
+                variables[name].attrs |= tallies
+            else:
+                pending[name] = tallies
+    base = frame(series, names, numbers, cadence)
+    dataset = assemble(series, base, variables, own_times=numbers is None)
+    dataset = dataset.drop_vars(_ERRORS, errors="ignore").assign_attrs(ulmda_product=product)
+    return Result(dataset, pending)

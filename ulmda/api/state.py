@@ -53,8 +53,6 @@ class Channel(BaseModel):
 class Setup(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
-    method: str
-    uses_model: bool
     errors: str | None
     time_dim: str
     cadence: Cadence

@@ -87,19 +87,9 @@ class Session:
         if at:
             raise InputError("a live feed forecasts --steps ahead, and takes no --at")
         check_output(state, [*self.files, self.output], overwrite=True)
-        if state.exists():
-            online = Online.load(state)
-        else:
-            method, options = self._options()
-            online = Online.fit(
-                obs,
-                method,
-                steps=steps or 1,
-                var=self.var,
-                time_dim=self.time_dim,
-                step=step,
-                **options,
-            )
+        online = (
+            Online.load(state) if state.exists() else Online.of(self.request(obs), steps or 1, step)
+        )
         self.finish(Result(online.update(obs, steps)))
         online.save(state)
 

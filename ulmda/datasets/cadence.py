@@ -39,6 +39,8 @@ class Cadence:
         cadence = cls(clock, float(numbers[0]), step)
         if clock.origin is None or clock.unit in MONTHS or cadence.seconds < 27.5 * 86400:
             return cadence
+        if np.abs(numbers).max() / step * cadence.seconds > 200_000 * clock.year:
+            return cadence  # Dates do not reach so far.
         dates = clock.dates(numbers)
         spreads = [np.ptp(_days_from(anchor, dates)) for anchor in _ANCHORS]
         months = np.diff(_month_index(dates))
@@ -87,6 +89,8 @@ class Cadence:
 
     def with_step(self, step: Any) -> "Cadence":
         """For a step in the clock's own numbers, a timedelta, or text such as `6h` or `1 month`."""
+        if step is None:
+            return self
         if isinstance(step, timedelta | np.timedelta64):
             step = f"{np.timedelta64(step) / np.timedelta64(1, 's')} s"
         match = re.fullmatch(r"\s*([\d.]+(?:e[-+]?\d+)?)?\s*([a-z]*)\s*", str(step), re.I)

@@ -69,11 +69,15 @@ def is_label(name: Hashable, variable: xr.Variable) -> bool:
     return variable.dtype.kind not in "iuf" or flagged or located or bounding or is_time(variable)
 
 
-def is_class(name: Hashable, variable: xr.Variable, sample: Array) -> bool:
-    """Whether whole numbers without a unit are codes, by their name or by how few they are."""
-    seen = sample[np.isfinite(sample)]
+def has_no_unit(variable: xr.Variable) -> bool:
     unit = str(variable.attrs.get("units", "")).strip().lower()
-    if unit not in ("", "1", "-", "none", "unitless", "n/a") or (seen != np.rint(seen)).any():
+    return unit in ("", "1", "-", "none", "unitless", "n/a")
+
+
+def is_class(name: Hashable, variable: xr.Variable, sample: Array) -> bool:
+    """Whether a variable with no unit holds codes: whole numbers, few or named so."""
+    seen = sample[np.isfinite(sample)]
+    if (seen != np.rint(seen)).any():
         return False
     if re.search(_CODE, words(name, variable)):
         return True

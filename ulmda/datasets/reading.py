@@ -127,7 +127,8 @@ def _chunked(dataset: xr.Dataset, limit: int) -> xr.Dataset:
     from dask.array.core import normalize_chunks
 
     for name, variable in dataset.variables.items():
-        if variable.nbytes > 2**20 and variable.dtype.kind in "iuf" and name not in dataset.indexes:
+        large = variable.nbytes > (2**12 if variable.ndim > 1 else 2**20)
+        if large and variable.dtype.kind in "iuf" and name in dataset.data_vars:
             stored = variable.encoding.get("chunksizes") or variable.encoding.get("chunks")
             sizes = list(stored or (1,) * variable.ndim)
             for axis in reversed(range(variable.ndim)):

@@ -12,7 +12,7 @@ import xarray as xr
 from ulmda.datasets.axes import find_grid, find_time, text_dates, usable_stamps
 from ulmda.datasets.clock import Clock
 from ulmda.datasets.gaps import Validity, find_validity, marked_bad
-from ulmda.datasets.meaning import Meaning, find_meaning, is_class, is_label, linked
+from ulmda.datasets.meaning import Meaning, find_meaning, has_no_unit, is_class, is_label, linked
 from ulmda.datasets.ragged import Ragged
 from ulmda.errors import InputError
 from ulmda.fields import Array, Grid
@@ -109,10 +109,11 @@ class Series:
         ]
         if not plain:
             raise InputError(f"found no measured variable along {self.dim}; name one with --var")
-        samples = {name: self._sample(variables[name], known) for name in plain}
-        return [
-            name for name in plain if not is_class(name, variables[name], samples[name])
-        ] or plain
+        unitless = [name for name in plain if has_no_unit(variables[name])]
+        classes = [
+            n for n in unitless if is_class(n, variables[n], self._sample(variables[n], known))
+        ]
+        return [name for name in plain if name not in classes] or plain
 
     def field(
         self,
@@ -193,14 +194,16 @@ class Series:
         points = max(1, math.prod(variable.shape[1:]))
         steps = min(max(2**16 // min(points, 2**11), 1), max(8, 2**25 // points))
         rng = np.random.default_rng(0)
+        # A few runs of times touch few stored chunks.
+        starts = np.linspace(0, max(count - steps // 8, 0), 8).astype(int)
         rows = (
-            np.sort(rng.choice(count, steps, replace=False)) if steps < count else np.arange(count)
+            np.arange(count) if count <= steps else np.add.outer(starts, range(steps // 8)).ravel()
         )
         columns = np.sort(rng.choice(points, min(points, 2**16 // len(rows)), replace=False))
         if variable.chunks is None and variable.ndim > 1:
             cells = np.unravel_index(columns, variable.shape[1:])
             return variable.values[(rows[:, None], *cells)].astype(float)
-        return variable[rows].values.reshape(len(rows), -1)[:, columns].astype(float)
+        return np.asarray(variable[rows].data.reshape(len(rows), -1)[:, columns], float)
 
 
 def decoded(dataset: xr.Dataset) -> xr.Dataset:

@@ -101,13 +101,17 @@ def _write_netcdf(dataset: xr.Dataset, lazy: dict[str, Any], path: Path, late_at
     dataset.to_netcdf(path, engine="netcdf4", compute=not lazy)
     if not lazy and not late_attrs:
         return {}
-    with netCDF4.Dataset(path, "a") as file:
+    file = netCDF4.Dataset(path, "a")
+    try:
         file.set_auto_maskandscale(False)
         attrs = store(
             list(lazy.values()), [file[name] for name in lazy], late_attrs, NETCDF4_PYTHON_LOCK
         )
         for name, values in attrs.items():
             file[name].setncatts(values)
+    finally:
+        with NETCDF4_PYTHON_LOCK:  # After Ctrl-C, other threads may still be inside the library.
+            file.close()
     return attrs
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Region
-from ulmda.methods.base import Smoother, Tiling
+from ulmda.methods.base import Method, Smoother, Tiling
 from ulmda.pipeline.job import Attrs, Job
 from ulmda.pipeline.tiles import Axis
 from ulmda.pipeline.transforms import Rules
@@ -17,14 +17,14 @@ from ulmda.smoothing.outliers import Screen
 Report = tuple[Counter[str], tuple[str, ...]]
 
 
-def analyse(job: Job, targets: Array | None) -> tuple[dict[str, Any], Attrs, Any]:
+def analyse(job: Job, method: Method, targets: Array | None) -> tuple[dict[str, Any], Attrs, Any]:
     """Arrays by suffix at the observed times or at `targets`, the settings, and the tallies."""
-    parts = [(job.method.smoother(record), screen) for record, screen in job.records()]
+    parts = job.fit(method, lambda method, record: method.smoother(record))
     axis = job.times if targets is None else np.union1d(job.times, targets)
     shape = (len(axis), *job.field.grid.shape)
     tilings = [smoother.tiling(shape) for smoother, _ in parts]
     tiling = max(tilings, key=lambda tiling: sum(tiling.halo[1:]))
-    work = _Analysis(parts, job.rules, job.method.uses_model, tilings, axis, targets)
+    work = _Analysis(parts, job.rules, tilings, axis, targets)
     rows, dtype = len(job.times if targets is None else targets), job.field.values.dtype
     members = parts[0][0].kept_members
     outputs = (
@@ -52,7 +52,6 @@ def _summarise(notes: tuple[str, ...], reports: list[Report]) -> Attrs:
 class _Analysis:
     parts: list[tuple[Smoother, Screen | None]]
     rules: Rules
-    fills_unobserved: bool
     tilings: list[Tiling]
     axis: Array
     """The observed times and the targets together."""
@@ -62,7 +61,7 @@ class _Analysis:
         missing = np.isnan(block.values)
         own = (slice(None), *core)
         counts = Counter(used=int(missing[own].size - np.count_nonzero(missing[own])))
-        empty = None if self.fills_unobserved or not missing.any() else missing.all(axis=0)
+        empty = None if self.rules.on_model_grid or not missing.any() else missing.all(axis=0)
         rows = slice(None) if self.targets is None else np.searchsorted(self.axis, self.targets)
         missing = self._on_axis(block.times, missing, True)
         if self.rules.max_gap is not None:
@@ -78,7 +77,7 @@ class _Analysis:
                 lowered = screened.weights != (1 if plain.weights is None else plain.weights)
                 counts["outliers"] = max(
                     counts["outliers"],
-                    np.count_nonzero(lowered[own] & ~np.isnan(plain.values[own])),
+                    int((lowered[own] & ~np.isnan(plain.values[own])).sum()),
                 )
             values = self._on_axis(block.times, plain.values, np.nan)
             weights = (
@@ -96,7 +95,7 @@ class _Analysis:
         filled = missing[rows]
         if filled.any():
             filled = filled & ~np.isnan(arrays[0])
-            counts["filled"] = np.count_nonzero(filled[own])
+            counts["filled"] = int(np.count_nonzero(filled[own]))
         arrays.append(filled.view(np.int8))
         if estimate.members is not None:
             arrays.append(

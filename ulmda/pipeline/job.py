@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import numpy as np
@@ -21,73 +22,64 @@ from ulmda.pipeline.transforms import Rules
 from ulmda.smoothing.outliers import Screen
 
 Attrs = dict[str, Any]
+Tuned = TypeVar("Tuned")
 _SCREEN_SAMPLE = 2**16
 
 
 @dataclass(frozen=True)
 class Job:
     field: Field
-    method: Method
     rules: Rules
     cadence: Cadence
     times: Array
     """In steps."""
-    order: Array | None = None
+    order: Array | None
     """How the last axis was shuffled to bring neighbouring stations together."""
+    scratch: Path | None
+    """A folder for copies of a field that is larger than memory."""
 
     @classmethod
     def of(
-        cls,
-        field: Field,
-        method: Method,
-        cadence: Cadence,
-        times: Array,
-        scratch: Path | None = None,
-        shuffle: bool = True,
+        cls, field: Field, rules: Rules, cadence: Cadence, times: Array, scratch: Path | None = None
     ) -> "Job":
-        rules = Rules.of(field.traits, method)
-        noise_std = field.traits.noise_std or method.noise_std
-        if noise_std is not None:
-            method = method.model_copy(update={"noise_std": noise_std / rules.scale})
-        order = _nearby_order(field.grid.positions) if shuffle and not method.uses_model else None
+        positions = field.grid.positions
+        order = None if positions is None or rules.on_model_grid else _nearby_order(positions)
         arrays = [array for array in (field.values, field.weights) if array is not None]
-        if order is not None and field.grid.positions is not None:
+        if positions is not None and order is not None:
             arrays = [array[..., order] for array in arrays]
-            field = replace(field, grid=replace(field.grid, positions=field.grid.positions[order]))
+            field = replace(field, grid=replace(field.grid, positions=positions[order]))
         if scratch is not None and dask.is_dask_collection(field.values):
-            arrays = [np.asanyarray(a, like=field.values) for a in arrays]
+            arrays = [np.asanyarray(array, like=field.values) for array in arrays]
             arrays, rejected = Scratch.copies(arrays, scratch, field.rejected)
             field = replace(field, rejected=rejected)
         field = replace(field, values=arrays[0], weights=arrays[1] if len(arrays) > 1 else None)
-        return cls(field, method, rules, cadence, times, order)
+        return cls(field, rules, cadence, times, order, scratch)
 
-    @property
-    def lazy(self) -> bool:
-        return not isinstance(self.field.values, np.ndarray)
-
-    def records(self, known: int | None = None) -> list[tuple[Record, Screen | None]]:
-        """For each part, its first `known` times to tune on, and its screen for outliers."""
-        return [self._record(part, known) for part in range(self.rules.parts)]
-
-    def _record(self, part: int, known: int | None) -> tuple[Record, Screen | None]:
-        field = self.field
-
-        def read(steps: slice, region: Region) -> Block:
-            values = np.asarray(field.values[(steps, *region)])
-            weights = None if field.weights is None else np.asarray(field.weights[(steps, *region)])
-            grid = field.grid.cut(region) if region else field.grid
-            return self.rules.split(Block(self.times[steps], values, grid, weights), part)
-
+    def fit(
+        self, method: Method, tune: Callable[[Method, Record], Tuned], known: int | None = None
+    ) -> list[tuple[Tuned, Screen | None]]:
+        """For each part, what is tuned on the first `known` times, and the screen for outliers."""
+        if (noise_std := self.field.traits.noise_std or method.noise_std) is not None:
+            method = method.model_copy(update={"noise_std": noise_std / self.rules.scale})
         step = self.cadence.step if self.cadence.clock.origin is None else None
-        record = Record(self.times, field.grid, read, self.cadence.cycles, step)
-        record = record if known is None else record.head(known)
-        # Peaks are what a quantity like rain is made of.
-        if not self.method.screens_outliers or field.traits.meaning.piled:
-            return record, None
-        screen, raw = Screen.fit(record.sample(_SCREEN_SAMPLE)), record.read
-        return replace(
-            record, read=lambda steps, region: screen.apply(raw(steps, region))[0]
-        ), screen
+        fitted = []
+        for part in range(self.rules.parts):
+            read, screen = partial(self._read, part, None), None
+            record = Record(self.times, self.field.grid, read, self.cadence.cycles, step)
+            # Peaks are what a quantity like rain is made of.
+            if method.screens_outliers and not self.field.traits.meaning.piled:
+                screen = Screen.fit(record.head(known).sample(_SCREEN_SAMPLE))
+                record = replace(record, read=partial(self._read, part, screen))
+            fitted.append((tune(method, record.head(known)), screen))
+        return fitted
+
+    def _read(self, part: int, screen: Screen | None, steps: slice, region: Region) -> Block:
+        field, index = self.field, (steps, *region)
+        weights = None if field.weights is None else np.asarray(field.weights[index])
+        grid = field.grid.cut(region) if region else field.grid
+        block = Block(self.times[steps], np.asarray(field.values[index]), grid, weights)
+        block = self.rules.split(block, part)
+        return screen.apply(block)[0] if screen else block
 
     def run(
         self,
@@ -98,35 +90,33 @@ class Job:
     ) -> tuple[list[Any], Any]:
         """The outputs over the whole grid and a summary of the reports, lazy if the input is."""
         field, tiles = self.field, Tiles.of(self.field.grid, tiling)
-        points = math.prod(max(axis.sizes) for axis in tiles.axes) if self.lazy else field.grid.size
-        require_memory(
-            points * sum(rows * np.dtype(kind).itemsize for rows, kind in outputs),
-            f"the result for {field.name}",
-        )
-        if not self.lazy and math.prod(tiles.counts) == 1:
+        lazy = not isinstance(field.values, np.ndarray)
+        points = math.prod(max(axis.sizes) for axis in tiles.axes) if lazy else field.grid.size
+        size = points * sum(rows * np.dtype(kind).itemsize for rows, kind in outputs)
+        require_memory(size, f"the result for {field.name}")
+        if not lazy and math.prod(tiles.counts) == 1:
             *arrays, report = work(Block(self.times, field.values, field.grid, field.weights), ())
-            return [self.unshuffled(array) for array in arrays], self.tallies(
+            return [*map(self.unshuffled, arrays)], self.tallies(
                 summarise([report]), field.rejected
             )
         arrays, reports = tiles.map(work, self.times, field.values, field.weights, outputs)
-        if self.lazy:
-            attrs = dask.delayed(self.tallies)(dask.delayed(summarise)(reports), field.rejected)
-            return [self.unshuffled(array) for array in arrays], attrs
-        targets = [np.empty(array.shape, array.dtype) for array in arrays]
-        reports = store(arrays, targets, reports)
-        return [self.unshuffled(array) for array in targets], self.tallies(
-            summarise(reports), field.rejected
-        )
+        if not lazy:
+            targets = [np.empty(array.shape, array.dtype) for array in arrays]
+            summary = summarise(store(arrays, targets, reports))
+            return [*map(self.unshuffled, targets)], self.tallies(summary, field.rejected)
+        if self.order is not None and self.scratch is not None:
+            # Putting stations back in order needs every tile at once, which only the disk holds.
+            copies, reports = Scratch.copies(arrays, self.scratch, reports)
+            arrays = [copy.by_maps() for copy in copies]
+        summary = dask.delayed(summarise)(reports)
+        return [*map(self.unshuffled, arrays)], dask.delayed(self.tallies)(summary, field.rejected)
 
     def unshuffled(self, array: Any) -> Any:
         return array if self.order is None else array[..., np.argsort(self.order)]
 
     @staticmethod
     def tallies(summary: Attrs, rejected: int) -> Attrs:
-        summary = summary | {"rejected": int(rejected)}
-        return {
-            f"ulmda_{key}": _storable(value) for key, value in summary.items() if not _blank(value)
-        }
+        return _attributes(summary | {"rejected": int(rejected)})
 
     def settings(self, summaries: list[dict[str, Any]]) -> Attrs:
         """What was chosen and found, in the variable's units, as attributes."""
@@ -143,14 +133,13 @@ class Job:
         elif np.isfinite(self.rules.bounds).any():
             found["bounds"] = np.array(self.rules.bounds)
         if self.rules.fill_only:
-            found["fill_only"] = "true"
-        return {
-            f"ulmda_{key}": _storable(value) for key, value in found.items() if not _blank(value)
-        }
+            found["fill_only"] = True
+        return _attributes(found)
 
 
-def _blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value)
+def _attributes(found: Attrs) -> Attrs:
+    blank = [key for key, value in found.items() if isinstance(value, str) and not value]
+    return {f"ulmda_{key}": _storable(value) for key, value in found.items() if key not in blank}
 
 
 def _storable(value: Any) -> Any:
@@ -162,9 +151,9 @@ def _storable(value: Any) -> Any:
     return value
 
 
-def _nearby_order(positions: Array | None) -> Array | None:
+def _nearby_order(positions: Array) -> Array | None:
     """An order in which runs of points lie together, unless the given one is about as good."""
-    if positions is None or len(positions) <= 512:
+    if len(positions) <= 512:
         return None
     from scipy.spatial import KDTree
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Region
-from ulmda.methods.base import Forecaster, State, Tiling
+from ulmda.methods.base import Forecaster, Method, State, Tiling
 from ulmda.pipeline.job import Attrs, Job
 from ulmda.pipeline.tiles import Work
 from ulmda.pipeline.transforms import Rules
@@ -25,14 +25,12 @@ class Feed:
 
     forecasters: list[Forecaster]
     rules: Rules
-    fills_unobserved: bool
     screens: list[Screen | None] | None = None
 
     @classmethod
-    def fit(cls, job: Job, horizon: int, known: int | None = None) -> "Feed":
-        records, screens = zip(*job.records(known))
-        forecasters = [job.method.forecaster(record, horizon) for record in records]
-        return cls(forecasters, job.rules, job.method.uses_model, list(screens))
+    def fit(cls, job: Job, method: Method, horizon: int, known: int | None = None) -> "Feed":
+        parts = job.fit(method, lambda method, record: method.forecaster(record, horizon), known)
+        return cls([fitted for fitted, _ in parts], job.rules, [screen for _, screen in parts])
 
     def tiling(self, shape: tuple[int, ...]) -> Tiling:
         return max(
@@ -59,7 +57,7 @@ class Feed:
     def predict(self, memory: Memory, times: Array) -> list[Array]:
         """Each part's mean and std."""
         own, arrays = memory[-1], []
-        empty = np.isinf(own["last_seen"]) & (not self.fills_unobserved)
+        empty = np.isinf(own["last_seen"]) & (not self.rules.on_model_grid)
         if self.rules.max_gap is not None:
             empty = empty | (own["now"] - own["last_seen"] > self.rules.max_gap + 0.25)
         for part, forecaster in enumerate(self.forecasters):
@@ -95,15 +93,17 @@ class Feed:
         return own
 
 
-def forecast(job: Job, times: Array) -> tuple[dict[str, Any], Attrs, Any]:
+def forecast(job: Job, method: Method, times: Array) -> tuple[dict[str, Any], Attrs, Any]:
     """Arrays by suffix at `times` after the record, the settings, and the past skill."""
-    feed = Feed.fit(job, horizon_of(times[-1] - job.times[-1]))
+    feed = Feed.fit(job, method, horizon_of(times[-1] - job.times[-1]))
     return _run(job, feed, partial(_forecast_tile, feed, times), len(job.times), (len(times),))
 
 
-def hindcast(job: Job, leads: Array, start: int, every: int) -> tuple[dict[str, Any], Attrs, Any]:
+def hindcast(
+    job: Job, method: Method, leads: Array, start: int, every: int
+) -> tuple[dict[str, Any], Attrs, Any]:
     """Likewise at every (valid time, lead), from origins at `start` and later."""
-    feed = Feed.fit(job, horizon_of(leads[-1]), start)
+    feed = Feed.fit(job, method, horizon_of(leads[-1]), start)
     return _run(
         job,
         feed,

@@ -38,6 +38,14 @@ class Scratch:
     def ndim(self) -> int:
         return len(self.shape)
 
+    def by_maps(self) -> Any:
+        """As a dask array whose chunks span all of space."""
+        import dask.array as da
+
+        rows = max(1, _MAPPED_BYTES // (math.prod(self.shape[1:]) * self.dtype.itemsize))
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(self, (rows, *self.shape[1:]), name=False, meta=meta)
+
     def __getitem__(self, region: Region) -> Array:
         values = np.empty(np.broadcast_to(0, self.shape)[region].shape, self.dtype)
         for ours, theirs in self._slabs(region):

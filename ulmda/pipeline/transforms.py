@@ -17,6 +17,8 @@ class Rules:
     circle: tuple[float, float] | None
     fill_only: bool
     max_gap: int | None
+    on_model_grid: bool
+    """Whether a model fixes the order of the points, and estimates those never observed."""
 
     @classmethod
     def of(cls, traits: Traits, method: Method) -> "Rules":
@@ -28,7 +30,7 @@ class Rules:
             low = -math.inf if method.bounds[0] is None else method.bounds[0]
             high = math.inf if method.bounds[1] is None else method.bounds[1]
         fill_only = meaning.piled if method.fill_only is None else method.fill_only
-        return cls((low, high), meaning.circle, fill_only, method.max_gap)
+        return cls((low, high), meaning.circle, fill_only, method.max_gap, method.uses_model)
 
     @property
     def parts(self) -> int:
