@@ -72,16 +72,16 @@ def gappy():
 
 def test_solver_matches_the_dense_posterior(gappy):
     kernel, values, weights = gappy
-    mean = kernel.solve(values, weights, np.zeros_like(values), 100)
+    mean = kernel.solve(values, weights, np.zeros_like(values), 100, gaps=True)
     np.testing.assert_allclose(mean, exact_posterior(*gappy)[0], atol=0.01)
 
 
 def test_error_bars_match_the_dense_posterior(gappy):
     kernel, values, weights = gappy
-    problem = Problem(values, weights)
+    problem = Problem(values, weights, np.ones_like(values))
     twins = [problem.twin(kernel, white(2, *values.shape, seed=k), None, 30) for k in range(20)]
     squares = np.mean([twin.error**2 for twin in twins], axis=0)
-    variance = posterior_variance(kernel, weights, squares, weights >= 0, np.zeros_like(values))
+    variance = posterior_variance(problem, kernel, squares, np.zeros_like(values))
     ratio = np.sqrt(variance / exact_posterior(*gappy)[1])
     assert 0.8 < np.quantile(ratio, 0.05) < np.quantile(ratio, 0.95) < 1.35
 

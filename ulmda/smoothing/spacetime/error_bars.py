@@ -7,6 +7,7 @@ import numpy as np
 from ulmda.fields import Array
 from ulmda.smoothing.spacetime.axes import Basis
 from ulmda.smoothing.spacetime.kernel import Kernel
+from ulmda.smoothing.spacetime.tuning import Problem
 
 WIDTHS = ((1, 0), (4, 0), (0, 1), (0, 3), (0, 8), (1, 1), (3, 3))
 """Neighbourhoods, in steps and in grid spacings."""
@@ -18,24 +19,25 @@ DOUBT, DOUBT_IN_GAPS = 1.08, 1.3
 
 
 def posterior_variance(
-    kernel: Kernel, weights: Array, squared_error: Array, wanted: Array, activity: Array
+    problem: Problem, kernel: Kernel, squared_error: Array, activity: Array
 ) -> Array:
     """The exact variance for complete data, divided by a local measure of completeness."""
     shrinkage = kernel.noise / (kernel.signal + kernel.noise)
     complete = kernel.basis.variance(kernel.signal * shrinkage)
-    if (weights == 1).all():
+    if (problem.weights == 1).all():
         return DOUBT * complete * np.exp(ACTIVITY_POWER * activity)
-    completeness = _completeness(kernel.basis, weights, squared_error / complete, wanted)
+    completeness = _completeness(problem, kernel.basis, squared_error / complete)
     depth = 1 - np.minimum(completeness, 1)
     doubt = DOUBT + (DOUBT_IN_GAPS - DOUBT) * depth
     power = ACTIVITY_POWER + (1 - ACTIVITY_POWER) * depth
     return doubt * complete / completeness * np.exp(power * activity)
 
 
-def _completeness(basis: Basis, weights: Array, squares: Array, wanted: Array) -> Array:
-    """The sum of densities of observations whose inverse best fits `squares` where `wanted`."""
+def _completeness(problem: Problem, basis: Basis, squares: Array) -> Array:
+    """The sum of densities of observations whose inverse best fits `squares`."""
+    weights = problem.weights
     densities = [np.maximum(basis.blur(np.minimum(weights, 4), *w), 1e-4) for w in WIDTHS]
-    places = np.flatnonzero(wanted)
+    places = np.flatnonzero(problem.wanted)
     if len(places) > SAMPLE:
         places = places[np.sort(np.random.default_rng(0).integers(len(places), size=SAMPLE))]
 

@@ -10,7 +10,7 @@ from ulmda.smoothing.spacetime.axes import Basis
 
 NEGLIGIBLE = 0.02
 """Modes whose signal is under this share of the noise change the error by less than 0.2%."""
-FIRST_MODES = 0.005
+FIRST_MODES = 0.01
 """The share of the modes that stand above the noise in the first stage."""
 STAGE_RATIO, MOST_STAGES = 8.0, 3
 
@@ -27,13 +27,13 @@ class Kernel:
         """Turn white noise into a draw from the prior."""
         return self.basis.synthesise(np.sqrt(self.signal) * self.basis.analyse(white))
 
-    def solve(self, values: Array, weights: Array, guess: Array, steps: int) -> Array:
+    def solve(self, values: Array, weights: Array, guess: Array, steps: int, gaps: bool) -> Array:
         """The posterior mean: it minimises Σ weights (values − x)² + noise Σ coefficient² / signal.
 
-        The cleaner the data, the more slowly an iteration reaches into a gap. So clean data is
-        first solved as if it were noisy, and then as if less and less so.
+        The cleaner the data, the more slowly an iteration reaches into a gap. So clean data with
+        `gaps` to fill is first solved as if it were noisy, and then as if less and less so.
         """
-        stages = self._stages if (weights < 0.5).any() else [self.noise]
+        stages = self._stages if gaps else [self.noise]
         for index, noise in enumerate(stages):
             # The first stages decide what fills the gaps, and the last only refine their edges.
             share = (0.5 + 0.25 * len(stages)) * 0.7**index

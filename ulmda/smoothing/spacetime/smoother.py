@@ -10,8 +10,10 @@ from ulmda.smoothing.spacetime.activity import adapt, log_activity
 from ulmda.smoothing.spacetime.axes import Basis
 from ulmda.smoothing.spacetime.error_bars import posterior_variance
 from ulmda.smoothing.spacetime.layout import Layout
-from ulmda.smoothing.spacetime.tuning import FINAL_STEPS, Problem, tune
+from ulmda.smoothing.spacetime.tuning import Problem, tune
 
+STEPS, TWIN_STEPS = 28, 10
+"""Of the solver. Error bars need less precision than the mean."""
 TWIN_VALUES, MOST_TWINS = 250_000, 3
 """A small block holds few gaps, so its error bars need several twins."""
 
@@ -62,19 +64,19 @@ class _Posterior:
         self, block: Block, seen: Array, wanted: Array, noise_std: float | None, seed: int
     ) -> None:
         self._layout = Layout.of(block.times, block.grid, wanted.reshape(block.grid.shape))
-        self._wanted = self._layout.pack(np.broadcast_to(wanted, seen.shape)) > 0
         self._rng = np.random.default_rng(seed)
         standard, centre, self._scale = _standardise(block.values.reshape(seen.shape), seen)
         weights, typical = _relative_weights(block.weights, seen)
-        self._problem = problem = Problem(self._layout.pack(standard), self._layout.pack(weights))
-        del standard, weights
+        box = map(self._layout.pack, (standard, weights, np.broadcast_to(wanted, seen.shape)))
+        self._problem = problem = Problem(*box)
+        del standard, weights, box
         unit = float(self._scale) * typical**0.5
         noise = None if noise_std is None else min(noise_std / unit, 1e4) ** 2
 
         white = self._white()
         kernel, guess, error = tune(problem, Basis(self._layout.axes), noise, white)
-        solution = problem.solve(kernel, problem.values, guess, FINAL_STEPS)
-        twin = problem.twin(kernel, white, error, FINAL_STEPS)
+        solution = problem.solve(kernel, problem.values, guess, STEPS)
+        twin = problem.twin(kernel, white, error, TWIN_STEPS)
         self._kernel, self._error = kernel, twin.error
         self._activity = log_activity(problem, kernel, solution, twin)
         mean = adapt(kernel, solution, self._activity)
@@ -84,16 +86,14 @@ class _Posterior:
     def std(self) -> Array:
         squares = [self._error**2]
         for _ in range(1, min(MOST_TWINS, TWIN_VALUES // self._error.size)):
-            twin = self._problem.twin(self._kernel, self._white(), None, 2 * FINAL_STEPS)
+            twin = self._problem.twin(self._kernel, self._white(), None, STEPS)
             squares.append(twin.error**2)
-        weights, squared_error = self._problem.weights, np.mean(squares, axis=0)
-        variance = posterior_variance(
-            self._kernel, weights, squared_error, self._wanted, self._activity
-        )
+        squared_error = np.mean(squares, axis=0)
+        variance = posterior_variance(self._problem, self._kernel, squared_error, self._activity)
         return self._layout.unpack(np.sqrt(variance)) * self._scale
 
     def _white(self) -> Array:
-        return self._rng.standard_normal((2, *self._wanted.shape), np.float32)
+        return self._rng.standard_normal((2, *self._problem.values.shape), np.float32)
 
 
 def _standardise(values: Array, seen: Array) -> tuple[Array, float, np.floating]:

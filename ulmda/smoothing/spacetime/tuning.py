@@ -15,7 +15,7 @@ from ulmda.smoothing.spacetime.rotation import learn_modes
 from ulmda.smoothing.spacetime.spectrum import Spectrum
 
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 4
-ROUGH_STEPS, FINAL_STEPS = 5, 18
+ROUGH_STEPS = 5
 PEAK = 22.0
 """A coefficient with this many times its expected power is a cycle, and keeps its own."""
 
@@ -38,14 +38,15 @@ class Twin:
 
 
 class Problem:
-    """Standardised observations, zero in the gaps, and their weights."""
+    """Standardised observations, zero in the gaps, their weights, and where to estimate."""
 
-    def __init__(self, values: Array, weights: Array) -> None:
-        self.values, self.weights = values, weights
+    def __init__(self, values: Array, weights: Array, wanted: Array) -> None:
+        self.values, self.weights, self.wanted = values, weights, wanted > 0
+        self._gaps = bool((self.wanted & (weights < 0.5)).any())
         self.trust = np.minimum(weights, 1)
 
     def solve(self, kernel: Kernel, values: Array, guess: Array, steps: int) -> Solution:
-        mean = kernel.solve(values, self.weights, guess, steps)
+        mean = kernel.solve(values, self.weights, guess, steps, self._gaps)
         return Solution(mean, mean + self.trust * (values - mean))
 
     def first_guess(self, values: Array) -> Array:
