@@ -1,5 +1,6 @@
 """The dissertation's method: a ULM along time at each grid point."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -37,6 +38,8 @@ class PointwiseSmoother(Smoother):
             "length": settings.length,
             "kernel": settings.prior.form,
         }
+        if math.isfinite(settings.typical_C):
+            found["C"] = settings.typical_C
         if settings.prior.companion:
             found["companion"] = settings.prior.companion
             found["companion_length"] = settings.companion_length
@@ -57,7 +60,7 @@ class Pointwise(Method):
     window: Annotated[int, Field(ge=2)] | None = None
 
     def smoother(self, record: Record) -> PointwiseSmoother:
-        sample = [(b.times, b.values, b.weights) for b in record.sample(2**17)]
+        sample = [(b.times, b.values, b.weights) for b in record.sample(2**17, patches=8)]
         settings = tune(sample, _FORMS.get(self.kernel), self.length, self.C, self.noise_std)
         return PointwiseSmoother(noise_std=settings.noise_std, settings=settings)
 

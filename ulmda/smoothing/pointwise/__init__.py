@@ -46,32 +46,47 @@ def smooth_series(
 def smooth(settings: Settings, times: Array, values: Array, weights: Array | None) -> Smoothed:
     """Smooth `values` (time, ...). Mean and std have its shape and type."""
     series, prior = Series.of(times, values, weights), settings.prior
-    lengths, noises = [STRETCH] * prior.free_length, [ALONG[NOISE]] * prior.free_noise
     point = settings.start(series)
-    own_noise = settings.noise_per_roughness is not None
-    if own := lengths * settings.own_length + noises * own_noise:
+    own = _directions(settings.own_length and prior.free_length, settings.own_noise)
+    if own:
         point = prior.refine(series, point, own)
     mean, std, misfit = prior.posterior(series, point)
 
-    # The sample may have missed a kind of series. Those give themselves away by their innovations.
-    odd = np.flatnonzero(series.tunable & _surprising(misfit, series.count))
-    if len(odd) and len(own) < len(lengths + noises):
-        others = series.take(odd)
-        shared = np.pad(point[:, odd], ((0, 0), (0, len(others.count) - len(odd))), mode="edge")
-        refined = prior.refine(others, shared, noises + lengths)
-        better = prior.cost(others, refined) < prior.cost(others, shared) - _UNLIKE
-        own_mean, own_std, _ = prior.posterior(others, refined)
-        columns = odd[better[: len(odd)]]
-        for whole, part in ((mean, own_mean), (std, own_std), (point, refined)):
-            whole[:, columns] = part[:, better]
+    if len(own) < prior.free_length + prior.free_noise:
+        odd = np.flatnonzero(series.tunable & _unlike_the_sample(series, misfit, settings))
+        if len(odd):
+            columns, *retuned = _retune(settings, series, point, odd)
+            mean[:, columns], std[:, columns], point[:, columns] = retuned
 
-    size = values[0].size
-    mean, std = (
-        a[:, :size].astype(values.dtype, copy=False).reshape(values.shape) for a in (mean, std)
-    )
+    size, shape, kind = values[0].size, values.shape, values.dtype
+    mean, std = (array[:, :size].astype(kind, copy=False).reshape(shape) for array in (mean, std))
     return Smoothed(mean, std, np.exp(point[NOISE, :size] / 2), np.exp(point[LENGTH, :size]))
 
 
-def _surprising(misfit: Array, count: Array) -> Array:
-    ratio = np.maximum(misfit / np.maximum(count, 1), 1e-30)
-    return np.minimum(count, 300) * (ratio - 1 - np.log(ratio)) > _UNLIKE
+def _directions(length: bool, noise: bool) -> list[Array]:
+    return [STRETCH] * length + [ALONG[NOISE]] * noise
+
+
+def _unlike_the_sample(series: Series, misfit: Array, settings: Settings) -> Array:
+    """A kind of series that the sample missed gives itself away by the size of its innovations."""
+    ratio = np.maximum(misfit / np.maximum(series.count, 1), 1e-30)
+    # However long the record, a ratio between 0.8 and 1.2 would change little.
+    unlike = np.minimum(series.count, 1000) * (ratio - 1 - np.log(ratio)) > _UNLIKE
+    if settings.noise_std == 0 and series.tunable.any():
+        # Among clean series, a short length could explain noise away.
+        roughness = series.roughness / np.where(series.tunable, series.spread, np.inf)
+        unlike |= roughness > 10 * np.median(roughness[series.tunable])
+    return unlike
+
+
+def _retune(
+    settings: Settings, series: Series, point: Array, columns: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Those of the columns that gain by settings of their own, and their mean, std and point."""
+    prior, odd = settings.prior, series.take(columns)
+    start = replace(settings, noise_per_roughness=0.5 if prior.free_noise else None).start(odd)
+    own = prior.refine(odd, start, _directions(prior.free_length, prior.free_noise))
+    before = point[:, np.resize(columns, len(odd.count))]
+    better = np.flatnonzero(prior.cost(odd, own) < prior.cost(odd, before) - _UNLIKE)
+    mean, std, _ = prior.posterior(odd, own)
+    return columns[better], mean[:, better], std[:, better], own[:, better]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,7 @@ STEP = 0.35
 
 @dataclass(frozen=True)
 class Prior:
-    """What all series share."""
+    """What all series share. A companion is a second prior, at another time scale."""
 
     form: FormName = "matern-3/2"
     C: float | None = None
@@ -60,22 +61,26 @@ class Prior:
         scores, _ = self._sweep(series, point, None, mean, std)
         return mean, std, scores[1]
 
+    def log_C(self, series: Series, point: Array) -> Array:
+        """The logarithm of the kernel's C in each series."""
+        variance = self._variance(series, point) / (1 + np.exp(point[ODDS]))
+        return np.log(variance / form(self.form).energy) - point[LENGTH] - point[NOISE]
+
     def refine(self, series: Series, point: Array, directions: list[Array]) -> Array:
-        """Move each series to its own best settings, with a weak pull back for short records."""
-        origin, wanted = point, series.tunable
+        """Move each series to its own best settings."""
+        anchor, wanted = point[LENGTH], series.tunable
+
+        def cost(start: Array, direction: Array, offsets: Array, wanted: Array) -> Array:
+            moved = start + direction * offsets
+            # This weak pull decides where a short record cannot.
+            return self.cost(series, moved, wanted) + (moved[LENGTH] - anchor) ** 2
+
         for _ in range(4):
             far = np.zeros_like(wanted)
             for direction in directions:
-
-                def cost(
-                    offsets: Array, wanted: Array, at: Array = point, to: Array = direction
-                ) -> Array:
-                    moved = at + to * offsets
-                    return self.cost(series, moved, wanted) + (moved[LENGTH] - origin[LENGTH]) ** 2
-
-                offsets = line_search(cost, wanted, STEP)
+                offsets = line_search(partial(cost, point, direction), wanted, STEP)
                 point = self.bounded(series, point + direction * offsets)
-                far |= abs(offsets) > 3 * STEP
+                far |= abs(offsets) > 2 * STEP
             if not (wanted := far).any():
                 break
         return point
@@ -83,12 +88,9 @@ class Prior:
     def _sweep(
         self, series: Series, point: Array, wanted: Array | None, mean: Array, std: Array
     ) -> tuple[Array, Array]:
-        length, companion, odds, noise, gain = np.exp(self.bounded(series, point))
-        shape = form(self.form)
-        if self.C is None:
-            variance = gain * self._signal_variance(series, noise) + _TINY
-        else:
-            variance = np.maximum(noise, _TINY) * (self.C * shape.energy) * length + _TINY
+        point = self.bounded(series, point)
+        length, companion, odds, noise, _ = np.exp(point)
+        shape, variance = form(self.form), self._variance(series, point)
         scale = np.where(series.count > 0, np.sqrt(variance), np.nan)
         rows = [length, companion, odds / (1 + odds), noise / variance, series.centre, scale]
         priors, scores = np.array(rows), np.zeros((2, len(scale)))
@@ -100,9 +102,14 @@ class Prior:
         )
         return scores, variance
 
-    def _signal_variance(self, series: Series, noise: Array) -> Array:
+    def _variance(self, series: Series, point: Array) -> Array:
+        """The prior variance of each series."""
+        noise = np.exp(point[NOISE])
+        if self.C is not None:
+            energy = form(self.form).energy * np.exp(point[LENGTH])
+            return np.maximum(noise, _TINY) * self.C * energy + _TINY
         noise = noise * series.exposure
         # Noise alone would leave about this much, by chance.
         doubt = noise / np.sqrt(np.maximum(series.count, 1))
-        own = np.maximum(series.spread - noise, doubt)
-        return np.where(series.count < FEW, np.maximum(own, self.variance), own)
+        least = np.where(series.count < FEW, np.maximum(4 * noise, self.variance), doubt)
+        return np.exp(point[GAIN]) * np.maximum(series.spread - noise, least) + _TINY

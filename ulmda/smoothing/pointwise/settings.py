@@ -1,5 +1,6 @@
 """What tuning finds: small enough to save, and the same for every tile."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +26,15 @@ class Settings:
     own_length: bool = False
     noise_per_roughness: float | None = None
     """If set, noise levels differ, and each series starts from this multiple of its roughness."""
+    typical_C: float = math.inf
+    """For the record: it follows from the other settings and a series' variance."""
+
+    @property
+    def own_noise(self) -> bool:
+        return self.noise_per_roughness is not None
 
     def start(self, series: Series) -> Array:
-        noise = np.full(len(series.count), self.noise_std**2)
+        noise = np.full(len(series.count), min(self.noise_std, 1e100) ** 2)
         if self.noise_per_roughness is not None:
             noise = np.where(series.tunable, self.noise_per_roughness * series.roughness, noise)
         if self.prior.free_noise:

@@ -154,7 +154,9 @@ class _Search:
         length, companion, odds, noise, gain = (
             float(np.exp(self._typical(fit, row))) for row in range(len(ALONG))
         )
-        found = Settings(fit.prior, noise**0.5, length, companion, odds, gain)
+        logs = self._pooled([fit.prior.log_C(*pair) for pair in zip(self.parts, fit.points)])
+        C = fit.prior.C or float(np.exp(np.median(logs)))
+        found = Settings(fit.prior, noise**0.5, length, companion, odds, gain, typical_C=C)
         if fit.own_noise:
             levels = np.exp(self._row(fit, NOISE))
             ratio = np.median(levels / np.maximum(self.roughness, 1e-3 * levels))
