@@ -44,7 +44,7 @@ class Implicit(Surface):
     def starts(self, points: np.ndarray) -> Iterator[Placement]:
         dimensions = np.array(list(self.nominal.values()), dtype=float)
         shifts = np.sqrt(points.var(axis=0).sum()) / 2 * np.vstack([np.eye(3), -np.eye(3), [0] * 3])
-        for group in "OI":  # along the principal axes, then evenly in all directions
+        for group in ("O", "I"):  # along the principal axes, then evenly in all directions
             for rotation in _principal_frame(points) * Rotation.create_group(group):
                 for shift in shifts:
                     yield Placement(rotation, rotation.apply(shift), dimensions)

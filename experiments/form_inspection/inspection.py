@@ -15,7 +15,7 @@ from ulmda import InputError, ULMRegressor
 _GRID = 101
 _SEARCH_POINTS = 1000
 # Evidence is points × log(error ratio), twice a log likelihood. Noise alone rarely gives more.
-_EVIDENCE_FOR_A_PATTERN = 10.0
+_EVIDENCE_FOR_A_PATTERN = 16.0
 _EVIDENCE_FOR_MORE_DETAIL = 3.0
 
 View = Callable[[np.ndarray], np.ndarray]
@@ -75,7 +75,7 @@ def inspect(surface: Charted, points: np.ndarray, confidence: float = 0.99) -> I
     deformation[inside] = heights
     fitted = model.predict(view(feet))
     _, doubt = model.predict(view(places[[heights.argmin(), heights.argmax()]]), return_std=True)
-    variance = max(model.solution_.loo_error, model.solution_.noise_var + np.mean(doubt**2))
+    variance = float(max(model.solution_.loo_error, model.solution_.noise_var + np.mean(doubt**2)))
     registered = len(surface.motions) + len(dimensions)
     tolerance = _tolerance(deviations - fitted, variance, registered, confidence)
     return Inspection(
@@ -142,6 +142,8 @@ def _probed_region(
 
     # Leave out holes and notches: whatever is further from a probe than their mean spacing.
     places = place(grid.reshape(-1, 2)).reshape(_GRID, _GRID, 3)
-    areas = np.linalg.norm(np.cross(*np.gradient(places, axis=(0, 1))), axis=-1)
+    areas = np.linalg.norm(
+        np.cross(np.gradient(places, axis=0), np.gradient(places, axis=1)), axis=-1
+    )
     distances, _ = KDTree(place(chart)).query(places)
     return grid, inside & (distances <= 1.5 * np.sqrt(areas[inside].sum() / len(chart)))

@@ -5,6 +5,7 @@ import math
 import re
 from itertools import dropwhile
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def _numeric_columns(rows: list[Row]) -> list[int]:
 
 def _coordinates(rows: list[Row], columns: list[int]) -> np.ndarray:
     widths = [len(cells) for _, cells in rows]
-    usual = np.bincount(widths).argmax()
+    usual = mode(widths)
     points, marks = [], set()
     for line, cells in rows:
         if len(cells) <= max(columns) or any(cells[usual:]):

@@ -9,7 +9,7 @@ differ in how they solve those.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,20 +73,20 @@ def solve_optimal(K: np.ndarray, y: ArrayLike, C: float) -> Optimum:
     return optimum._replace(bias=optimum.bias + midrange)
 
 
-def solve_cg(K: np.ndarray | sparse.sparray, y: ArrayLike, coefficients: Coefficients) -> Optimum:
+def solve_cg(K: np.ndarray | sparse.csr_array, y: ArrayLike, coefficients: Coefficients) -> Optimum:
     """Conjugate gradients. Only products with K are taken, so a sparse K stays sparse."""
     return _solve(K, y, coefficients, _by_conjugate_gradients)
 
 
 def _solve(
-    K: np.ndarray | sparse.sparray,
+    K: np.ndarray | sparse.csr_array,
     y: ArrayLike,
     given: Coefficients,
     invert: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> Optimum:
     y = np.asarray(y, dtype=float)
     per_row = (given.delta_alpha, given.delta_xi, given.c_alpha, given.c_xi)
-    if np.shape(K) != y.shape * 2 or any(np.shape(c) not in ((), y.shape) for c in per_row):
+    if K.shape != y.shape * 2 or any(np.shape(c) not in ((), y.shape) for c in per_row):
         raise InputError("K must be square, with one target and one of each coefficient per row")
     delta_alpha, delta_xi, c_alpha, c_xi = (np.broadcast_to(c, y.shape) for c in per_row)
 
@@ -94,7 +94,7 @@ def _solve(
     alpha_0, bias_0 = -c_alpha / (2 * delta_alpha), -given.c_b / (2 * given.delta_b)
     u = y - K @ alpha_0 - bias_0 - c_xi / (2 * delta_xi)
     scale, root = delta_alpha**-0.5, np.sqrt(delta_xi)
-    G = sparse.diags_array(scale) @ K @ sparse.diags_array(root)
+    G: Any = sparse.diags_array(scale) @ K @ sparse.diags_array(root)
     sides = np.column_stack([root * u, root])
     fits = invert(G, G @ sides)
     d, e = root @ (sides - G.T @ fits)

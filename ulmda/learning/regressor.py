@@ -78,7 +78,7 @@ class ULMRegressor(MultiOutputMixin, RegressorMixin, ULMEstimator):
         self._learn(X, y, sample_weight, first=not self.__sklearn_is_fitted__())
         return self
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False) -> Any:
         """The estimate, and with `return_std` also its standard deviation, without the noise."""
         machine = self._machine()
         X = validate_data(self, X, reset=False, dtype=np.float64)

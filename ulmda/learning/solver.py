@@ -82,7 +82,7 @@ class NormalEquations:
         shifted = (targets - self.origin) * np.sqrt(weights)[:, None]
         self.gram += design.T @ design
         self.moments += design.T @ shifted
-        self.rows += np.count_nonzero(weights)
+        self.rows += int(np.count_nonzero(weights))
 
     def solve(
         self,

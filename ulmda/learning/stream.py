@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ulmda.errors import InputError
 from ulmda.learning.kernels import Gaussian, KernelFunction, Matern, Radial
 from ulmda.learning.solver import NormalEquations, Solution, solve
 from ulmda.learning.thinning import clear_neighbourhoods, independent_rows
 
 RADIAL_FAMILIES: dict[str, type[Radial]] = {"gaussian": Gaussian, "matern": Matern}
 SAMPLE_ROWS = 10_000
-_SEARCH_ROWS, _SEARCH_CENTRES = 2000, 500
+_SEARCH_CENTRES = 500
 _BATCH_VALUES = 4_000_000
 
 
@@ -49,19 +50,26 @@ class Stream:
     rng: np.random.RandomState
 
     def __post_init__(self) -> None:
-        self._capacity = max(SAMPLE_ROWS, self.max_centres)
+        count = self.max_centres if self.centres is None else len(self.centres)
+        if count > SAMPLE_ROWS:
+            need = 6 * 8 * count**2 / 1e9  # the columns, the normal equations and their factors
+            raise InputError(
+                f"{count:,} centres would need {need:,.0f} GB: use {SAMPLE_ROWS:,} at most"
+            )
         self._sample: Rows | None = None
         self._tickets = np.empty(0)  # the lowest are in the sample
         self._settled: tuple[KernelFunction, np.ndarray, NormalEquations] | None = None
         self._machine: Machine | None = None
 
     def add(self, rows: Rows) -> None:
+        if self._sample is not None and rows.y.shape[1:] != self._sample.y.shape[1:]:
+            raise InputError(f"y has shape {rows.y.shape}, which does not match earlier batches")
         self._machine = None
         tickets = np.append(self._tickets, self.rng.random(len(rows.y)))
         pool = rows if self._sample is None else Rows(*map(np.concatenate, zip(self._sample, rows)))
-        chosen = np.argsort(tickets)[: self._capacity]
+        chosen = np.argsort(tickets)[:SAMPLE_ROWS]
         sample = pool.take(chosen)
-        if self._settled is None and len(tickets) > self._capacity:
+        if self._settled is None and len(tickets) > SAMPLE_ROWS:
             self._settled = (*self._settle(_merge_copies(sample)), NormalEquations())
             rows = pool
         if self._settled is not None:
@@ -88,7 +96,7 @@ class Stream:
         kernel = self.kernel
         if isinstance(kernel, str):
             wide = RADIAL_FAMILIES[kernel](wide_length(sample.X, sample.weights))
-            kernel = _shorten(wide, sample.take(slice(_SEARCH_ROWS)), self.C)
+            kernel = _shorten(wide, sample, self.C)
         if self.centres is not None:
             return kernel, self.centres
         return kernel, _choose_centres(sample.X, kernel, self.max_centres, self.radius)
@@ -108,15 +116,15 @@ def wide_length(X: np.ndarray, weights: np.ndarray | None = None) -> float:
 def _shorten(kernel: Radial, sample: Rows, C: ArrayLike | None) -> Radial:
     """Halve the length for as long as that may lower the leave-one-out error."""
     X, y, weights = sample
+    margin = 1 - min(0.03, 10 / len(y))  # a narrower kernel must win by more than chance
     best, least = kernel, np.inf
     for _ in range(9):
         centres = _choose_centres(X, kernel, _SEARCH_CENTRES, None)
         fit = solve(kernel(X, centres), y, C, weights)
         error = np.mean(fit.loo_error / np.where(fit.target_var > 0, fit.target_var, np.inf))
-        # A narrower kernel must win clearly. While nothing is explained, keep looking.
-        if error < 0.97 * least:
+        if error < margin * least:
             best, least = kernel, error
-        elif least < 0.8 or error > 1.1 * least:
+        elif least < 0.8 or error > 1.1 * least:  # while little is explained, keep looking
             break
         kernel = replace(kernel, length=kernel.length / 2)
     return best
