@@ -10,8 +10,8 @@ methods:
   ulm: {method: pointwise}
   ulm-spacetime: {method: spacetime}
   ulm-dynamics: {method: dynamics}
-  # The dissertation's EnKF has no inflation or localisation, and often diverges.
-  enkf-20: {method: enkf, members: 20, inflation: 1.0}
-  enkf-100: {method: enkf, members: 100, inflation: 1.0}
+  # The dissertation's EnKF has no inflation, localisation or smoother, and diverges.
+  enkf-20: {method: enkf, members: 20, inflation: 1.0, lag: 0}
+  enkf-100: {method: enkf, members: 100, inflation: 1.0, lag: 0}
   enkf-tuned: {method: letkf, members: 20}
   persistence: {method: persistence}

@@ -71,10 +71,10 @@ def make_model(setting: Any) -> Model:
         return _trusted_or_wrapped(setting)
     keywords = dict(setting)
     name = keywords.pop("name", None)
-    if not isinstance(name, str) or not (name in MODELS or ":" in name):
+    if not isinstance(name, str) or not (name.lower() in MODELS or ":" in name):
         found = "a model needs a name" if name is None else f"unknown model {name!r}"
         raise _fault("name", f"{found}; choose from {', '.join(MODELS)}, or give module:Class")
-    factory = _find(name)
+    factory = _find(name if ":" in name else name.lower())
     _check_keywords(name, factory, keywords)
     try:
         model = factory(**keywords)

@@ -25,6 +25,7 @@ class Outcome:
     lead: int
     status: str = "ok"
     notes: str = ""
+    against: str = "truth"
     scores: dict[str, float] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     errors: Array | None = None
@@ -116,6 +117,7 @@ def _judge(outcome: Outcome, estimate: xr.Dataset, problem: Problem) -> None:
     target = problem.future if outcome.stage == "forecast" else problem.truth
     target = target.isel({problem.time: outcome.times})
     if problem.noisy:  # the error bars are those of the state, and the targets have noise too
+        outcome.against = "observations"
         noise = np.nan_to_num(outcome.settings.get("noise_std", 0.0))
         estimate = estimate.assign({f"{name}_std": np.hypot(estimate[f"{name}_std"], noise)})
     scores = score(estimate, target, name)

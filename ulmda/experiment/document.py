@@ -126,4 +126,6 @@ def _explain(failure: Exception) -> str:
     problem = getattr(failure, "problem", "").split(" with value ")[0]
     if "'\\t'" in problem:
         problem = "YAML takes spaces here, not tabs"
+    elif "mapping values" in problem:
+        problem = "unexpected colon: check the indents, and a plain space after each colon above"
     return f", line {mark.line + 1}: {problem}"

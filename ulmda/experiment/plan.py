@@ -9,13 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ulmda.errors import InputError
+from ulmda.errors import InputError, require_memory
 from ulmda.experiment.config import Config, validate
 from ulmda.experiment.document import Document, plain, read_yaml
 from ulmda.experiment.network import network
 from ulmda.methods import method_class
 from ulmda.models.setting import model_file
-from ulmda.pipeline.job import require_memory
 
 Source = str | PathLike[str] | Mapping[str, Any]
 MOST_CASES = 10_000
@@ -50,7 +49,11 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Document
     overrides = overrides or {}
     if isinstance(sweep := document.data.get("sweep"), dict):  # a value that is set is not swept
         document.data["sweep"] = {key: sweep[key] for key in sweep if key not in overrides}
-    return document.with_values(overrides, "--set")
+    document = document.with_values(overrides, "--set")
+    for key, value in overrides.items():
+        if value is None and key.startswith("methods."):
+            document.data["methods"].pop(key.removeprefix("methods."), None)
+    return document
 
 
 def anchor(value: Any, folder: Path, key: str = "") -> Any:
@@ -112,7 +115,7 @@ def cases(document: Document) -> list[Case]:
 
 
 def _methods(config: Config, document: Document) -> dict[str, dict[str, Any]]:
-    labels = [label for label, settings in config.methods.items() if settings is not None]
+    labels = list(config.methods)
     if not labels:
         raise document.error(("methods",), "name at least one, as in `ulm: {method: pointwise}`")
     if config.observations.file is None and max(config.leads, default=0) >= config.split()[1]:
@@ -129,11 +132,11 @@ def _methods(config: Config, document: Document) -> dict[str, dict[str, Any]]:
 
 
 def _options(label: str, config: Config, document: Document) -> dict[str, Any]:
-    given, at = config.methods[label], ("methods", label)
+    given, at = config.methods[label] or {}, ("methods", label)
     if not isinstance(given, str | dict):
         raise document.error(at, "expected a mapping such as {method: pointwise}")
     options = {"method": given} if isinstance(given, str) else dict(given)
-    name = str(options.pop("method", label))
+    name = str(options.pop("method", label)).lower()
     try:
         kind = method_class(name)
     except InputError as failure:

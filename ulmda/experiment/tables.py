@@ -29,8 +29,9 @@ def score_table(planned: list[Case], outcomes: list[dict[str, list[Outcome]]]) -
         | dict.fromkeys(SCORES, np.nan)
         | {"count": 0, "missing": 0}
         | outcome.scores
-        | {"seed": case.config.seed, "status": outcome.status, "notes": outcome.notes}
-        | {"settings": json.dumps(outcome.settings, default=lambda value: value.tolist())}
+        | {"seed": case.config.seed, "against": outcome.against}
+        | {"status": outcome.status, "notes": outcome.notes}
+        | {"settings": json.dumps({key: _cell(v) for key, v in outcome.settings.items()})}
         for case, found in zip(planned, outcomes)
         for label in found
         for outcome in found[label]
@@ -86,6 +87,8 @@ def print_scores(table: pd.DataFrame, console: Console) -> None:
         # A narrow terminal may wrap the lines, but must not cut digits off.
         shown.width = console.measure(shown, options=console.options.update_width(400)).maximum
         console.print(shown, crop=False)
+    if (table["against"] == "observations").any():
+        console.print("Scored against unseen observations: the errors include their noise.")
     for (label, notes), _ in table[table["notes"] != ""].groupby(["method", "notes"], sort=False):
         console.print(_text(f"{label}: {notes}"), soft_wrap=True)
 

@@ -100,8 +100,8 @@ def _fields(figure: Figure, results: xr.Dataset, stage: str) -> None:
         values = field.values[part]
         options = {"origin": "lower", "aspect": "auto", "interpolation": "nearest"}
         image = axes.imshow(values, vmin=low, vmax=high, cmap="RdYlBu_r", **options)
-        rows = "test step" if obs.ndim == 2 else obs.dims[-2]
-        axes.set(title=title, xlabel=obs.dims[-1], ylabel=rows)
+        rows = "test step" if obs.ndim == 2 else f"{obs.dims[-2]} index"
+        axes.set(title=title, xlabel=f"{obs.dims[-1]} index", ylabel=rows)
         axes.label_outer()
     for axes in grid[len(panels) :]:
         axes.remove()
