@@ -37,8 +37,8 @@ def exact_posterior(kernel, values, weights):
         line(7),
         line(8, True),
         line(9, True),
-        Waves(12, False),
-        Waves(12, True),
+        Waves(12, False, 12),
+        Waves(12, True, 12),
         scattered(white(20, 2)),
         scattered(np.zeros((4, 2))),
     ],
@@ -53,7 +53,7 @@ def test_modes_are_orthonormal(axis):
 
 @pytest.mark.parametrize(
     ("axis", "edges"),
-    [(line(40, True), "wrap"), (Waves(40, True), "wrap"), (Waves(40, False), "reflect")],
+    [(line(40, True), "wrap"), (Waves(40, True, 40), "wrap"), (Waves(40, False, 40), "reflect")],
 )
 def test_blur_is_gaussian(axis, edges):
     values = white(3, 40)

@@ -41,8 +41,8 @@ class Table:
         weights = np.exp(-0.5 * np.minimum(self.distances / width, 6) ** 2)
         return along(weights / weights.sum(axis=1, keepdims=True), values, axis)
 
-    def first(self, count: int) -> tuple[Self, slice]:
-        return replace(self, modes=self.modes[:count]), slice(count)
+    def first(self, count: int) -> Self:
+        return replace(self, modes=self.modes[:count])
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,20 @@ class Waves:
 
     size: int
     periodic: bool
+    count: int
+    """How many of the modes are in use."""
 
     def analyse(self, values: Array, axis: int) -> Array:
+        kept = (*[slice(None)] * axis, slice(self.count))
         if not self.periodic:
-            return fft.dct(values, axis=axis, norm="ortho")
-        return fftpack.rfft(values, axis=axis) * _column(self._norms(), values, axis)
+            return np.ascontiguousarray(fft.dct(values, axis=axis, norm="ortho")[kept])
+        return fftpack.rfft(values, axis=axis)[kept] * _column(self._norms(), values, axis)
 
     def synthesise(self, coefficients: Array, axis: int) -> Array:
         if not self.periodic:
-            return fft.idct(coefficients, axis=axis, norm="ortho")
-        return fftpack.irfft(coefficients / _column(self._norms(), coefficients, axis), axis=axis)
+            return fft.idct(coefficients, n=self.size, axis=axis, norm="ortho")
+        scaled = coefficients * _column(1 / self._norms(), coefficients, axis)
+        return fftpack.irfft(scaled, n=self.size, axis=axis, overwrite_x=True)
 
     def variance(self, spectrum: Array, axis: int) -> Array:
         return spectrum.mean(axis=axis, keepdims=True)
@@ -71,13 +75,13 @@ class Waves:
         damping = np.exp(-0.5 * np.minimum(np.pi * width * half_waves / self.size, 6) ** 2)
         return self.synthesise(self.analyse(values, axis) * _column(damping, values, axis), axis)
 
-    def first(self, count: int) -> tuple[Self, slice]:
-        return self, slice(None)
+    def first(self, count: int) -> Self:
+        return replace(self, count=count)
 
     def _norms(self) -> Array:
         norms = np.full(self.size, 2 / self.size)
         norms[[0, -1 if self.size % 2 == 0 else 0]] = 1 / self.size
-        return np.sqrt(norms)
+        return np.sqrt(norms[: self.count])
 
 
 Axis = Table | Waves
@@ -86,7 +90,7 @@ Axis = Table | Waves
 @lru_cache(maxsize=16)
 def line(size: int, periodic: bool = False) -> Axis:
     """Evenly spaced points."""
-    waves = Waves(size, periodic)
+    waves = Waves(size, periodic, size)
     if size > LONGEST_TABLE * (1 if fft.next_fast_len(size) == size else 2):
         return waves
     index = np.arange(size, dtype=np.float32)
@@ -117,12 +121,12 @@ class Basis:
     axes: Sequence[Axis]
 
     def analyse(self, values: Array) -> Array:
-        for index, axis in enumerate(self.axes):
+        for index, axis in reversed(list(enumerate(self.axes))):
             values = axis.analyse(values, index)
         return values
 
     def synthesise(self, coefficients: Array) -> Array:
-        for index, axis in reversed(list(enumerate(self.axes))):
+        for index, axis in enumerate(self.axes):
             coefficients = axis.synthesise(coefficients, index)
         return coefficients
 
@@ -139,14 +143,14 @@ class Basis:
                 values = axis.blur(values, index, width)
         return values
 
-    def leading(self, needed: Array) -> tuple["Basis", tuple[slice, ...]]:
-        """A shorter basis that has every needed coefficient, and the corner where those lie."""
-        shorter = []
-        for index, axis in enumerate(self.axes):
-            used = needed.any(axis=tuple(set(range(needed.ndim)) - {index}))
-            shorter.append(axis.first(int(np.flatnonzero(used).max(initial=0)) + 1))
-        axes, corner = zip(*shorter)
-        return Basis(axes), corner
+    def leading(self, worth: Array, budget: float) -> tuple["Basis", tuple[slice, ...]]:
+        """Without the last modes of each axis, up to `budget` of worth, and the corner left."""
+        counts = []
+        for index in range(worth.ndim):
+            by_mode = worth.sum(axis=tuple(set(range(worth.ndim)) - {index}))
+            counts.append(max(1, np.count_nonzero(np.cumsum(by_mode[::-1]) > budget)))
+        shorter = [axis.first(count) for axis, count in zip(self.axes, counts)]
+        return Basis(shorter), tuple(slice(count) for count in counts)
 
 
 def along(matrix: Array, values: Array, axis: int) -> Array:

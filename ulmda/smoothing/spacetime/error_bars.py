@@ -14,7 +14,7 @@ WIDTHS = ((1, 0), (4, 0), (0, 1), (0, 3), (0, 8), (1, 1), (3, 3))
 SAMPLE = 30_000
 ACTIVITY_POWER = 0.4
 """How the error follows the local activity among observations. Deep in a gap the power is 1."""
-DOUBT, DOUBT_IN_GAPS = 1.08, 1.3
+DOUBT, DOUBT_IN_GAPS = 1.03, 1.18
 """The twins know their kernel and the data does not, which adds to its error variance."""
 
 

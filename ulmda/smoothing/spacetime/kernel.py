@@ -9,7 +9,7 @@ from ulmda.fields import Array
 from ulmda.smoothing.spacetime.axes import Basis
 
 NEGLIGIBLE = 0.02
-"""Modes whose signal is under this share of the noise change the error by less than 0.2%."""
+"""Modes that would lower the squared error by this share are left out of the iteration."""
 FIRST_MODES = 0.01
 """The share of the modes that stand above the noise in the first stage."""
 STAGE_RATIO, MOST_STAGES = 8.0, 3
@@ -33,35 +33,47 @@ class Kernel:
         The cleaner the data, the more slowly an iteration reaches into a gap. So clean data with
         `gaps` to fill is first solved as if it were noisy, and then as if less and less so.
         """
-        stages = self._stages if gaps else [self.noise]
-        for index, noise in enumerate(stages):
+        trust = np.minimum(weights, 1)
+        stages = self._stages
+        if len(stages) > 2 and not gaps:  # Such clean data is nearly its own solution.
+            stages = stages[-1:]
+        for index, stage in enumerate(stages):
             # The first stages decide what fills the gaps, and the last only refine their edges.
-            share = (0.5 + 0.25 * len(stages)) * 0.7**index
-            guess = self._iterate(noise, values, weights, guess, round(share * steps))
-        return guess
+            count = round(steps * (0.5 + 0.25 * len(stages)) * 0.7**index)
+            guess = stage.iterate(values, weights, guess + trust * (values - guess), count)
+        # The modes left out are under the noise, so one step finds them.
+        rest = self.basis.analyse(trust * (values - guess))
+        rest[stages[-1].corner] = 0
+        return guess + self.basis.synthesise(rest * (self.signal / (self.signal + self.noise)))
 
     @cached_property
-    def _stages(self) -> list[float]:
+    def _stages(self) -> list["_Stage"]:
         rank = int((1 - FIRST_MODES) * self.signal.size)
         first = max(float(np.partition(self.signal, rank, axis=None)[rank]), self.noise)
         count = min(int(np.log(first / self.noise) / np.log(STAGE_RATIO)), MOST_STAGES)
-        return np.geomspace(self.noise, first, count + 1)[::-1].tolist()
+        levels = np.geomspace(self.noise, first, count + 1)[::-1].tolist()
+        return [_Stage(self.basis, self.signal, noise) for noise in levels]
 
-    def _iterate(
-        self, noise: float, values: Array, weights: Array, guess: Array, steps: int
-    ) -> Array:
+
+class _Stage:
+    """The problem at one noise level, in the modes that matter there."""
+
+    def __init__(self, basis: Basis, signal: Array, noise: float) -> None:
+        gain = signal / (signal + noise)
+        self.basis, self.corner = basis.leading(signal * gain, NEGLIGIBLE * noise * gain.sum())
+        self.penalty, self.noise = noise / signal[self.corner], noise
+
+    def iterate(self, values: Array, weights: Array, filled: Array, steps: int) -> Array:
         """Conjugate gradients. The solution for complete data starts and preconditions them."""
-        basis, corner = self.basis.leading(self.signal > NEGLIGIBLE * noise)
-        penalty = noise / self.signal[corner]
-        trust = np.minimum(weights, 1)
-        preconditioner = 1 / (penalty + float(trust.mean()) ** 0.5)
-        solution = basis.analyse(guess + trust * (values - guess)) / (1 + penalty)
+        basis, penalty = self.basis, self.penalty
+        preconditioner = 1 / (penalty + float(np.minimum(weights, 1).mean()) ** 0.5)
+        solution = basis.analyse(filled) / (1 + penalty)
         residual = basis.analyse(weights * (values - basis.synthesise(solution)))
         residual -= penalty * solution
         direction = preconditioner * residual
         size = np.vdot(residual, direction)
         for _ in range(steps):
-            if size <= 1e-7 * noise * values.size:
+            if size <= 1e-7 * self.noise * values.size:
                 break
             field = basis.synthesise(direction)
             field *= weights
