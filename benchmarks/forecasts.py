@@ -57,22 +57,35 @@ def cases(folder: Path) -> None:
         )
 
 
-def real_files(folder: Path) -> None:
+def real_files(paths: list[Path]) -> None:
     print("Against observations from half-way: RMSD of auto over the better baseline's")
-    for path in sorted(folder.iterdir()):
+    for path in paths:
         try:
             data = open_files([path])
-            runs = [ulmda.hindcast(data, LEADS, method=name) for name in ("auto", *BASELINES)]
-            # Filling alone returns the observations, cleaned as the hindcasts saw them.
+            # Filling alone returns the observations, cleaned as the hindcasts see them.
             observed = ulmda.assimilate(data, "persistence", fill_only=True)
+            runs = half_way_hindcasts(data)
         except InputError as error:
             print(f"{path.name}: {error}")
             continue
-        for name in (str(name) for name in runs[0] if f"{name}_std" in runs[0]):
+        for name in (str(name) for name in runs[0] if f"{name}_filled" in observed):
             truth = observed[name].where(observed[f"{name}_filled"] == 0)
-            ours, *others = (rmsd(run[name] - truth) for run in runs)
+            errors = [run[name] - truth for run in runs]
+            if "degree" in str(truth.attrs.get("units")).lower() and truth.max() > 180:
+                errors = [(error + 180) % 360 - 180 for error in errors]
+            ours, *others = map(rmsd, errors)
             if (best := np.minimum(*others))[0] > 0:
                 print(f"{path.name[:24]:24} {name[:24]:24} {row(ours / best, '.2f')}")
+
+
+def half_way_hindcasts(data: xr.Dataset, leads: list[int] = LEADS) -> list[xr.Dataset]:
+    """With as many of the leads as fit in the record."""
+    try:
+        return [ulmda.hindcast(data, leads, method=name) for name in ("auto", *BASELINES)]
+    except InputError:
+        if len(leads) == 1:
+            raise
+        return half_way_hindcasts(data, leads[:-1])
 
 
 def waves(first: int, steps: int, points: int) -> tuple[np.ndarray, xr.DataArray]:
@@ -129,7 +142,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.part == "accuracy":
         cases(arguments.data / "cases")
-        real_files(arguments.data / "real")
+        real_files(sorted((arguments.data / "real").iterdir()))
     elif arguments.part == "online":
         online(arguments.full)
     else:

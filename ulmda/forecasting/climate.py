@@ -1,10 +1,12 @@
 """Each point's mean and its periodic part: where every forecast settles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ulmda.fields import Array
+from ulmda.fields import Array, Block
+from ulmda.forecasting.leads import columns
 
 State = dict[str, Array]
 _ROWS, _POINTS = 4096, 512
@@ -82,6 +84,11 @@ class Climate:
         about_mean = np.maximum(squares - total * self.level(state), 0)
         # Two observations' worth of the common variance steadies short series.
         return (about_mean + 2 * self.variance) / (freedom + 2) * (1 + 1 / np.maximum(count, 1))
+
+    def typical_spread(self, sample: Sequence[Block]) -> float:
+        states = [self.start(block.times, columns(block.values)) for block in sample]
+        spreads = np.concatenate([self.spread(state) for state in states])
+        return float(np.nanmean(spreads)) if np.isfinite(spreads).any() else 0.0
 
 
 def _moments(anomalies: Array, weights: Array) -> Array:

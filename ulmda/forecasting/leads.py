@@ -13,6 +13,10 @@ from ulmda.fields import Array, Block
 LADDER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
 
 
+def rungs_within(lead: float) -> int:
+    return sum(rung <= lead for rung in LADDER)
+
+
 def columns(values: Array) -> Array:
     """(time, *space) as (time, points)."""
     return values.reshape(len(values), -1)

@@ -8,11 +8,13 @@ import numpy as np
 
 from ulmda.fields import Array, compact_shape
 from ulmda.forecasting.averages import OWN, Past
-from ulmda.forecasting.leads import LADDER, fill_gaps
+from ulmda.forecasting.leads import LADDER, fill_gaps, rungs_within
 
 State = dict[str, Array]
-RUNGS = LADDER.index(32) + 1
+RUNGS = rungs_within(32)
 FEWEST_STEPS = 120
+MOST_POINTS = 2**17
+"""The coefficients take up to 1.6 kB a point."""
 _PATCH, _MODES = 36, 12
 _SHARED = [0, 2]  # the averages whose modes are regressors
 _HISTORY = 4096

@@ -1,6 +1,6 @@
 """The forecasts that the blend weighs, which all see the departures from the climate's cycle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -69,6 +69,12 @@ class Panel:
         anomalies = values - self.climate.cycle(state, times)
         anomalies /= self.scale
         return anomalies.clip(-1e12, 1e12, out=anomalies)
+
+    def as_anomalies(self, block: Block) -> Block:
+        """The block as the members would see it, had they started on it."""
+        values = columns(block.values)
+        anomalies = self.anomalies(self.climate.start(block.times, values), block.times, values)
+        return replace(block, values=anomalies.reshape(block.values.shape))
 
     def forecasts(self, state: State, times: Array) -> Array:
         """(NAMES, time, points)."""

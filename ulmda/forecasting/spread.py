@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ulmda.fields import Array, Block
-from ulmda.forecasting.leads import LADDER, ErrorCurve, mean_square
+from ulmda.forecasting.leads import LADDER, ErrorCurve, mean_square, rungs_within
 
 # Of the one-step error, at least this share is the forecast's own, however good it seems.
 _LEAST_SHARE = 0.03
@@ -59,7 +59,7 @@ class Skill:
         Errors at a lead come in about span / lead independent batches, and few batches need wider
         bars. Where the forecast is near the climatology, the whole record has its say too.
         """
-        leads = np.array(LADDER[: np.searchsorted(LADDER, self.climatology.leads[-1], "right")])
+        leads = np.array(LADDER[: rungs_within(self.climatology.leads[-1])])
         calmer = (spread + 1e-300) / (self.climatology(leads) + 1e-300)
         doubt = 1 + 1.4 * leads / np.maximum(span, 2 * leads)
         margins = doubt * calmer ** (0.6 * self.share_lost(leads))

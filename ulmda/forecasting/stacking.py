@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from ulmda.fields import Array
-from ulmda.forecasting.leads import LADDER, ErrorCurve
+from ulmda.forecasting.leads import LADDER, ErrorCurve, rungs_within
 from ulmda.forecasting.rehearsal import Misses
 
 _NEGLIGIBLE = 0.02
@@ -56,8 +56,9 @@ def _confidence(gains: Array, times: Array, lead: int) -> float:
     if total <= 0 or count == 1:
         return 0.5 * (total > 0)
     deviations = np.bincount(batches, gains / total - 1 / len(gains))
+    scatter = deviations @ deviations + 2 * max(deviations[1:] @ deviations[:-1], 0)
     # Student's t squared, over its degrees of freedom; then the fall of its density there.
-    evidence = 1 / (deviations @ deviations * count + 1e-12)
+    evidence = 1 / (scatter * count + 1e-12)
     return float(1 - (1 + evidence) ** ((1 - count) / 2))
 
 
@@ -68,11 +69,15 @@ class Weights:
     leads: tuple[float, ...]
     rows: tuple[tuple[float, ...], ...]
     correlation: float
-    """Of forecast and outcome at the last lead. Each such lead further multiplies by it."""
+    """Of forecast and outcome at the last lead."""
 
     @classmethod
-    def fit(cls, rungs: Sequence[Misses], allowed: Array) -> tuple["Weights", Array]:
-        """Also the mean squares (rungs, 3) of climatology, persistence and the blend."""
+    def fit(cls, rungs: Sequence[Misses], offered: Sequence[int]) -> tuple["Weights", Array]:
+        """Each forecast is `offered` for that many rungs.
+
+        Also gives the mean squares (rungs, 3) of climatology, persistence and the blend.
+        """
+        allowed = np.arange(len(rungs))[:, None] < np.array(offered)
         leads, rows, squares = [], [], np.full((len(rungs), 3), np.nan)
         correlation = 0.9
         for misses, lead, among, square in zip(rungs, LADDER, allowed, squares):
@@ -82,7 +87,7 @@ class Weights:
                 square[:] = *misses.squares[:2], np.square(rows[-1] @ misses.errors).mean()
                 correlation = np.sqrt(max(1 - square[2] / square[0], 0)) if square[0] else 0.0
         if not rows:
-            leads, rows = [1.0], [np.eye(allowed.shape[1])[1]]
+            leads, rows = [1.0], [np.eye(len(offered))[1]]
         table = tuple(tuple(row.tolist()) for row in rows)
         return cls(tuple(leads), table, float(correlation)), squares
 
@@ -90,7 +95,8 @@ class Weights:
         """Shape (forecasts, *leads.shape)."""
         weights = np.array([np.interp(leads, self.leads, column) for column in self._columns])
         if (leads > self.leads[-1]).any():
-            fade = self.correlation ** np.fmax(leads / self.leads[-1] - 1, 0)
+            # Half as fast as the correlation would fall: the series may have no mean to return to.
+            fade = self.correlation ** (np.fmax(leads / self.leads[-1] - 1, 0) / 2)
             weights *= np.where(fade > 1e-3, fade, 0)
             weights[0] += 1 - weights.sum(axis=0)
         return weights
@@ -98,7 +104,7 @@ class Weights:
     def reach(self, member: int) -> int:
         """How many rungs of the ladder a member is needed for."""
         used = np.flatnonzero(self._columns[member])
-        return LADDER.index(int(self.leads[used[-1]])) + 1 if used.size else 0
+        return rungs_within(self.leads[used[-1]]) if used.size else 0
 
     def continued(self, forecast: ErrorCurve, climatology: ErrorCurve) -> ErrorCurve:
         """The forecast's errors, with those that the fading implies."""

@@ -73,12 +73,14 @@ class Stencil:
     """For each rung of the ladder, as far as the sample reached."""
 
     @classmethod
-    def fit(cls, sample: Sequence[Block], axes: tuple[int, ...]) -> "Stencil | None":
+    def fit(
+        cls, sample: Sequence[Block], axes: tuple[int, ...], most_rungs: int
+    ) -> "Stencil | None":
         """From blocks of anomalies; None if they hold too little."""
         parts = [_cases(block, axes, _ROWS // len(sample)) for block in sample]
         folds = [[np.concatenate(field) for field in zip(*fold)] for fold in zip(*parts)]
         counts = sum(np.isfinite(targets).sum(axis=0) for _, targets in folds)
-        reached = np.flatnonzero(counts >= _FEWEST_ROWS)
+        reached = np.flatnonzero(counts[:most_rungs] >= _FEWEST_ROWS)
         rungs: list[Array] = []
         for rung in range(reached.max(initial=-1) + 1):
             sums = np.array([_products(design, targets[:, rung]) for design, targets in folds])

@@ -15,7 +15,7 @@ _MOST_WAVES = 16
 _HARMONICS = 6
 _LONGEST_SPAN = 2**17
 # Power over its background. A line found by searching has had many more chances.
-_CALENDAR_RATIO, _SEARCH_RATIO = 4.0, 30.0
+_CYCLE_RATIO, _OVERTONE_RATIO, _SEARCH_RATIO = 2.0, 4.0, 30.0
 
 
 def fit_climate(record: Record, search: bool = False) -> Climate:
@@ -68,7 +68,8 @@ class _Lines:
         for harmonic in range(1, _HARMONICS + 1):
             for period in cycles:
                 if self.span >= 0.95 * period and 2 * harmonic <= period:
-                    self._try(harmonic / period, _CALENDAR_RATIO)
+                    expected = _CYCLE_RATIO if harmonic == 1 else _OVERTONE_RATIO
+                    self._try(harmonic / period, expected * (1 if self.span >= 1.9 * period else 3))
         self.calendar = len(self.frequencies)
 
     def add_peaks(self) -> None:
@@ -93,7 +94,7 @@ class _Lines:
         power = (squares[:size] + squares[size:]) * self.count / 4
         floor = _background(self._periodogram(), self.frequencies * self.span)
         # A year and a day are expected. Other waves were picked for their size, which flatters it.
-        floor *= np.where(np.isin(self.frequencies, 1 / np.array(cycles)), 1, _CALENDAR_RATIO)
+        floor *= np.where(np.isin(self.frequencies, 1 / np.array(cycles)), 1, _OVERTONE_RATIO)
         kept = power > floor
         penalties = self.count / 2 * floor[kept] / (power - floor)[kept] + 1e-6
         return tuple((1 / self.frequencies[kept]).tolist()), tuple(penalties.tolist())
@@ -161,4 +162,8 @@ def _background(power: Array, bins: Array) -> Array:
     bands = list(zip(edges, edges[1:]))
     # The median of exponential variables is ln 2 times their mean.
     levels = [np.sort(power[a:b])[(b - a) // 2] / np.log(2) + 1e-30 for a, b in bands]
-    return np.exp(np.interp(bins, [(a + b - 1) / 2 for a, b in bands], np.log(levels)))
+    places, logs = np.log([(a + b - 1) / 2 for a, b in bands]), np.log(levels)
+    wanted = np.log(np.maximum(bins, 1))
+    # A spectrum that rises towards the lowest band goes on rising within it.
+    slope = np.clip((logs[0] - logs[1]) / (places[1] - places[0]), 0, 2) if len(bands) > 1 else 0
+    return np.exp(np.interp(wanted, places, logs) + slope * (places[0] - wanted).clip(0))

@@ -6,12 +6,14 @@ import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Record, compact_shape
 from ulmda.forecasting import modes
-from ulmda.forecasting.leads import LADDER, columns, leads_since, persistence_errors
+from ulmda.forecasting.climate import Climate
+from ulmda.forecasting.leads import LADDER, leads_since, persistence_errors, rungs_within
 from ulmda.forecasting.panel import NAMES, Panel
 from ulmda.forecasting.rehearsal import rehearse, training_steps
 from ulmda.forecasting.spread import Skill, noise_ceiling
 from ulmda.forecasting.stacking import Weights
 from ulmda.forecasting.stencil import HALO, Stencil, stencil_axes
+from ulmda.forecasting.watch import WATCHED, file_forecasts, give_way, new_watch, score_forecasts
 from ulmda.forecasting.waves import fit_climate
 from ulmda.methods.auto import Auto
 from ulmda.methods.base import Forecaster, Method, State, Tiling
@@ -52,6 +54,7 @@ class Blend(Forecaster):
         # The last rows go in one by one, to learn the size of each point's errors.
         unread = min(_ERROR_MEMORY, len(history.times) // 2)
         state = self.panel.start(history, unread)
+        state |= new_watch(np.isfinite(self.panel.climate.level(state)))
         state["recent"] = np.nan_to_num(self._wildness(state), nan=1).reshape(history.grid.shape)
         state["filtered"] = np.array([state["last"], np.full_like(state["last"], self.skill.noise)])
         for row in range(len(history.times) - unread, len(history.times)):
@@ -65,17 +68,24 @@ class Blend(Forecaster):
         return state
 
     def predict(self, state: State, times: Array) -> Estimate:
-        mean, variance = self._forecast(state, times)
+        mean, variance = self._forecast(state, times, *self._weighed(state, times))
         shape = (len(times), *state["recent"].shape)
         return Estimate(mean.reshape(shape), np.sqrt(variance).reshape(shape))
 
     def past_errors(self, state: State) -> dict[str, Array]:
         return self.skill.past_errors(self.horizon)
 
-    def _forecast(self, state: State, times: Array) -> tuple[Array, Array]:
-        """The mean and variance, each (time, points)."""
+    def _weighed(self, state: State, times: Array) -> tuple[Array, Array]:
+        """The members' forecasts (NAMES, time, points), and their weighted sum."""
+        members = self.panel.forecasts(state, times)
+        return members, (self.weights(leads_since(state["seen"], times)) * members).sum(axis=0)
+
+    def _forecast(
+        self, state: State, times: Array, members: Array, blend: Array
+    ) -> tuple[Array, Array]:
+        """The mean and the variance, each (time, points)."""
         leads = leads_since(state["seen"], times)
-        mean = (self.weights(leads) * self.panel.forecasts(state, times)).sum(axis=0)
+        mean = give_way(state, leads, members, blend)
         # Errors are at first like a point's latest ones, and in the end like its climate.
         lost = self.skill.share_lost(leads)
         activity = self.skill.activity(state["recent"].ravel())
@@ -94,9 +104,13 @@ class Blend(Forecaster):
 
     def _step(self, state: State, news: Block) -> Array:
         """Take in one row: note the error of its forecast, and filter."""
-        (mean,), (variance,) = self._forecast(state, news.times)
+        times = np.concatenate([news.times, state["now"] + WATCHED])
+        members, blend = self._weighed(state, times)
+        file_forecasts(state, times[1:], members[:2, 1:], blend[1:])
+        (mean,), (variance,) = self._forecast(state, news.times, members[:, :1], blend[:1])
         usual = self.skill.forecast(news.times - state["seen"])
         values = self.panel.follow(state, news)
+        score_forecasts(state, news.times[0], values[0])
         miss, noise = values[0] - mean, self.skill.noise
         if self.skill.one_step:
             ratio = np.square(miss) / np.maximum(usual, self.skill.one_step)
@@ -131,33 +145,34 @@ def _fit(method: Method, record: Record, horizon: int) -> Blend:
     axes, noise_std = stencil_axes(record.grid), noise_level(method, sample)
     if method.noise_std is None:
         noise_std = min(noise_std, noise_ceiling(sample, axes))
-    panel = Panel(climate, climate.variance**0.5 or 1.0)
+    bare = Panel(climate, climate.variance**0.5 or 1.0)
 
-    anomalies, spreads = zip(*(_anomalies(panel, block) for block in sample))
+    def trained(blocks: list[Block], rungs: dict[str, int]) -> Panel:
+        """With the members that are wanted for some rungs of the ladder."""
+        anomalies = [bare.as_anomalies(block) for block in blocks]
+        panel = replace(bare, mode_rungs=rungs["modes"])
+        if rungs["stencil"]:
+            panel = replace(panel, stencil=Stencil.fit(anomalies, axes, rungs["stencil"] + 1))
+        if rungs["extrapolation"]:
+            tuned = tune_extrapolator(method, anomalies, noise_std / bare.scale)
+            # The polynomial stops where the evidence for it does.
+            reach = LADDER[rungs["extrapolation"] - 1]
+            panel = replace(panel, extrapolator=replace(tuned, reach=reach))
+        return panel
+
     early = [block.cut(slice(training_steps(block.times, climate))) for block in sample]
-    panel = replace(
-        panel,
-        extrapolator=tune_extrapolator(method, list(anomalies), noise_std / panel.scale),
-        stencil=Stencil.fit([_anomalies(panel, block)[0] for block in early], axes),
-        mode_rungs=modes.RUNGS * (len(early[0].times) >= modes.FEWEST_STEPS),
-    )
-    rungs = rehearse(panel, lambda *args: panel.forecasts(*args)[2:], sample, climate)
-    weights, squares = Weights.fit(rungs, _allowed(panel))
+    offered = _offered(climate, len(early[0].times), record.grid.size)
+    panel = trained(early, offered)
+    misses = rehearse(panel, lambda *args: panel.forecasts(*args)[2:], sample, climate)
+    weights, squares = Weights.fit(misses, [offered[name] for name in NAMES])
+    needed = {name: weights.reach(member) for member, name in enumerate(NAMES)}
+
+    spread = climate.typical_spread(sample)
     skill = Skill.of(squares, persistence_errors(sample, rungs=1), climate.variance, noise_std)
-    needed = dict(zip(NAMES, map(weights.reach, range(len(NAMES)))))
-    panel = replace(
-        panel,
-        jump=jump,
-        extrapolator=panel.extrapolator if needed["extrapolation"] else None,
-        stencil=Stencil.fit(anomalies, axes) if needed["stencil"] else None,
-        mode_rungs=needed["modes"],
-    )
-    known = np.concatenate(spreads)
-    spread = float(known.mean()) if known.size else 0.0
     skill = skill.with_margins(sample[0].times[-1] - early[0].times[-1], spread)
     return Blend(
         name=type(method).__name__.lower(),
-        panel=panel,
+        panel=replace(trained(sample, needed), jump=jump),
         weights=weights,
         skill=replace(skill, forecast=weights.continued(skill.forecast, skill.climatology)),
         spread=spread,
@@ -166,24 +181,15 @@ def _fit(method: Method, record: Record, horizon: int) -> Blend:
     )
 
 
-def _anomalies(panel: Panel, block: Block) -> tuple[Block, Array]:
-    """The block as the panel's members see it, and the variances of its observed points."""
-    state = panel.climate.start(block.times, columns(block.values))
-    values = panel.anomalies(state, block.times, columns(block.values))
-    spread = panel.climate.spread(state)
-    return replace(block, values=values.reshape(block.values.shape)), spread[np.isfinite(spread)]
-
-
-def _allowed(panel: Panel) -> Array:
-    """Which members (rungs, NAMES) may take weight."""
-    leads, periods = np.array(LADDER), panel.climate.periods
-    allowed = {
-        "climatology": True,
-        # Its errors swing with the cycle, which the ladder is too coarse to follow for long.
-        "persistence": leads <= max(min(periods, default=np.inf) / 4, 6),
-        "anomaly": bool(periods),
-        "extrapolation": leads <= 32,
-        "stencil": bool(panel.stencil),
-        "modes": np.arange(len(leads)) < panel.mode_rungs,
+def _offered(climate: Climate, steps: int, points: int) -> dict[str, int]:
+    """For how many rungs of the ladder each member may take weight."""
+    # Persistence's errors swing with a cycle, which the ladder is too coarse to follow for long.
+    steady = max(min(climate.periods, default=np.inf) / 4, 6)
+    return {
+        "climatology": len(LADDER),
+        "persistence": rungs_within(steady),
+        "anomaly": len(LADDER) * bool(climate.periods),
+        "extrapolation": rungs_within(32),
+        "stencil": len(LADDER),
+        "modes": modes.RUNGS * (steps >= modes.FEWEST_STEPS and points <= modes.MOST_POINTS),
     }
-    return np.column_stack([np.broadcast_to(allowed[name], len(leads)) for name in NAMES])

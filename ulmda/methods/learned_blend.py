@@ -3,7 +3,7 @@
 import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Record
-from ulmda.forecasting.leads import LADDER, columns
+from ulmda.forecasting.leads import columns, rungs_within
 from ulmda.forecasting.rehearsal import rehearse
 from ulmda.forecasting.spread import Skill
 from ulmda.forecasting.stacking import Weights
@@ -77,9 +77,9 @@ def join(blend: Blend, dynamics: Forecaster, record: Record) -> Forecaster:
     steps = min(max(2**19 // size, 100), 1024)
     recent = record.read(slice(max(len(record.times) - steps, 0), None), record.everywhere)
     origins = min(max(2**13 // size, 16), _ORIGINS)
-    rungs = max(int(np.searchsorted(LADDER, _WORK / (origins * size), "right")), 2)
+    rungs = max(rungs_within(_WORK / (origins * size)), 2)
     misses = rehearse(pair, pair.both, [recent], blend.panel.climate, rungs, origins)
-    weights, squares = Weights.fit(misses, np.tile([False, False, True, True], (rungs, 1)))
+    weights, squares = Weights.fit(misses, [0, 0, rungs, rungs])
     if not weights.reach(_MEMBER):
         return blend
     measured = Skill.of(squares, blend.skill.persistence, blend.spread, blend.skill.noise_std)

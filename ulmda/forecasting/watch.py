@@ -1,0 +1,74 @@
+"""A running check of the blend against the baselines, for when the data changes its ways.
+
+The blend's weights are fixed by the past. At a few leads and points its forecasts are kept until
+they can be scored, and it gives way to a baseline as far as that has clearly been doing better.
+"""
+
+import numpy as np
+
+from ulmda.fields import Array
+
+State = dict[str, Array]
+WATCHED = np.array([1.0, 3.0, 8.0, 24.0])
+_FIRST_SLOTS = np.cumsum(WATCHED) - WATCHED
+_KEEP = 1 - 1 / (32 + 16 * WATCHED)
+_POINTS = 64
+
+
+def new_watch(observed: Array) -> State:
+    candidates = np.flatnonzero(observed | ~observed.any())
+    points = np.sort(np.random.default_rng(0).permutation(candidates)[:_POINTS])
+    slots = int(WATCHED.sum())
+    return {
+        "watched": points,
+        "due": np.full(slots, np.inf),
+        # Climatology, persistence and the blend: their forecasts, and products of their errors.
+        "pending": np.zeros((slots, 3, len(points))),
+        "products": np.zeros((len(WATCHED), 3, 3)),
+        "scored": np.zeros(len(WATCHED)),
+        "yields": np.zeros((2, len(WATCHED))),
+    }
+
+
+def file_forecasts(state: State, due: Array, baselines: Array, blend: Array) -> None:
+    """Keep forecasts (..., WATCHED, points) for the times `due`."""
+    slots, points = _slots(due), state["watched"]
+    state["due"][slots] = due
+    state["pending"][slots, :2] = baselines[:, :, points].swapaxes(0, 1)
+    state["pending"][slots, 2] = blend[:, points]
+
+
+def score_forecasts(state: State, time: float, values: Array) -> None:
+    """Score those that are due against one row of observations."""
+    slots = _slots(time)
+    errors = state["pending"][slots] - values[state["watched"]]
+    known = np.isfinite(errors[:, 2]) & (abs(state["due"][slots] - time) <= 0.5)[:, None]
+    errors = np.where(known[:, None], errors, 0)
+    scored = known.any(axis=1)
+    keep = np.where(scored, _KEEP, 1)
+    state["products"] = products = keep[:, None, None] * state["products"]
+    products += errors @ errors.swapaxes(1, 2)
+    state["scored"] = keep * state["scored"] + scored
+
+    # The least-squares step towards each baseline, less a standard error.
+    own, shared = products[:, 2, 2], products[:, 2, :2].T
+    distance = np.maximum(own - 2 * shared + products[:, (0, 1), (0, 1)].T, 1e-9 * own) + 1e-300
+    independent = 1 + 2 * state["scored"] / WATCHED
+    steps = ((own - shared) / distance - np.sqrt(own / distance / independent)).clip(0, 1)
+    gains = steps * (2 * (own - shared) - steps * distance)
+    state["yields"] = steps * (np.arange(2)[:, None] == gains.argmax(axis=0))
+
+
+def give_way(state: State, leads: Array, baselines: Array, blend: Array) -> Array:
+    """The blend (time, points), moved towards climatology or persistence."""
+    if not state["yields"].any():
+        return blend
+    calm, still = (np.interp(leads, WATCHED, shares) for shares in state["yields"])
+    # Like any correlation, that of the last value fades with the lead.
+    still = np.minimum(still, 0.98) ** np.fmax(leads / WATCHED[-1], 1)
+    return blend + calm * (baselines[0] - blend) + still * (baselines[1] - blend)
+
+
+def _slots(times: Array | float) -> Array:
+    """Each lead has a ring of as many slots as it has steps."""
+    return (_FIRST_SLOTS + np.floor(np.add(times, 0.5)) % WATCHED).astype(int)
