@@ -21,6 +21,7 @@ _STALE = {
 }
 _PLACING = ("grid_mapping", "mesh", "location", "coordinates")
 _COMPRESSION = ("zlib", "complevel", "shuffle")
+_CF_UNITS = {"gpm": "m", "psu": "1e-3"}  # common spellings that CF rejects
 SUFFIXES = ("_std", "_filled", "_members", "_filtered", "_filtered_std")
 
 
@@ -125,7 +126,9 @@ def label(
     own = {
         k: v for k, v in source.attrs.items() if k not in _STALE and not str(k).startswith("ulmda_")
     }
-    units = {"units": own["units"]} if "units" in own else {}
+    units = (
+        {"units": _CF_UNITS.get(str(own["units"]).lower(), own["units"])} if "units" in own else {}
+    )
     if field.traits.meaning.circle:
         units = {"units": "degree" if field.traits.meaning.circle[1] == 360 else "radian"}
     ancillary = [
