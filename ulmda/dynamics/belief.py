@@ -1,4 +1,4 @@
-"""Coefficients with their uncertainty, from which terms that do not matter can be dropped."""
+"""A model's numbers with their uncertainty, from which terms that do not matter can be dropped."""
 
 from dataclasses import dataclass, replace
 
@@ -8,23 +8,45 @@ from ulmda.dynamics.transition import Transition
 from ulmda.fields import Array
 
 
+def numbers(model: Transition, local: bool = False) -> Array:
+    """The coefficients, then zeros for a shift of `outside` and of the forcing.
+
+    The forcing has one shift for all points, or with `local` one for each.
+    """
+    return np.append(model.coefficients, np.zeros(1 + (model.forcing.size if local else 1)))
+
+
+def with_numbers(model: Transition, values: Array) -> Transition:
+    """The model that `values` describe, without the terms whose coefficient is zero."""
+    count = len(model.terms)
+    kept, shifts = np.flatnonzero(values[:count]), values[count + 1 :]
+    return replace(
+        model,
+        terms=tuple(model.terms[k] for k in kept),
+        coefficients=values[kept],
+        outside=float(model.outside + values[count] * model.scale),
+        forcing=model.forcing + (shifts * model.gain.ravel()).reshape(model.shape),
+    )
+
+
 @dataclass(frozen=True)
 class Belief:
-    """A Gaussian over a model's coefficients and, last, a shift of all its forcing."""
+    """A Gaussian over the `numbers` of a model."""
 
+    model: Transition
     mean: Array
     covariance: Array
 
-    def pruned(self, significance: float = 0.0, most: int | None = None) -> "Belief":
-        """Set the least certain coefficient to zero, adjust the others to that, and repeat.
+    def pruned(self, significance: float = 0.0, most: int | None = None) -> Transition:
+        """Set the least certain coefficient to zero, adjust the other numbers, and repeat.
 
-        At most `most` remain, each `significance` standard deviations from zero.
+        At most `most` remain, each at least `significance` standard deviations from zero.
         """
         mean, covariance = self.mean.copy(), self.covariance.copy()
-        kept, dropped = list(range(len(mean) - 1)), []
+        kept, dropped = list(range(len(self.model.terms))), []
         while len(kept) > 1:
             scores = mean[kept] ** 2 / covariance.diagonal()[kept].clip(1e-100)
-            if scores.min() > significance**2 and len(kept) <= (most or len(kept)):
+            if scores.min() >= significance**2 and len(kept) <= (most or len(kept)):
                 break
             weakest = kept.pop(int(scores.argmin()))
             pull = covariance[weakest] / max(covariance[weakest, weakest], 1e-100)
@@ -32,14 +54,4 @@ class Belief:
             covariance -= np.outer(pull, covariance[weakest])
             dropped.append(weakest)
         mean[dropped] = 0.0
-        return Belief(mean, covariance)
-
-    def applied(self, model: Transition) -> Transition:
-        """`model` with these coefficients, and without the terms whose coefficient is zero."""
-        kept = np.flatnonzero(self.mean[:-1])
-        return replace(
-            model,
-            terms=tuple(model.terms[k] for k in kept),
-            coefficients=self.mean[kept],
-            forcing=model.forcing + self.mean[-1] * model.gain,
-        )
+        return with_numbers(self.model, mean)

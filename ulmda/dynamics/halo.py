@@ -1,4 +1,4 @@
-"""A grid with ghost cells round it, so that every neighbour lies a fixed distance away in memory."""
+"""A grid with ghost cells round it, so that each neighbour is a fixed distance away in memory."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple

@@ -1,14 +1,15 @@
 """A first transition: the tendency of smoothed states, regressed on their neighbours' products."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import get_args
 
 import numpy as np
 
-from ulmda.dynamics.belief import Belief
+from ulmda.dynamics.belief import Belief, numbers
 from ulmda.dynamics.halo import Edge
 from ulmda.dynamics.terms import Term, features, monomials, reach_of, usable_rows
 from ulmda.dynamics.transition import Transition
@@ -28,6 +29,7 @@ ROWS_PER_TERM = 400
 BATCH = 8192
 C = 100.0
 """Of the ULM, for states of unit variance: it only keeps unexcited directions still."""
+SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16)
 FEWER_TERMS = (12, 24, 36, 48, 60, 96, 160)
 
 
@@ -55,33 +57,39 @@ class Tendencies:
         every = max(1, min(self.states.size // values, len(self.states) // 32))
         return Tendencies(self.states[::every], self.changes[::every])
 
+    def liveliest(self, steps: int) -> slice:
+        """The stretch in which the field changes most, and so shows most of its equation."""
+        if len(self.changes) <= steps:
+            return slice(None)
+        totals = np.nansum(np.square(self.changes).reshape(len(self.changes), -1), axis=1).cumsum()
+        first = int(np.argmax(totals[steps:] - totals[:-steps]))
+        return slice(first, first + steps)
+
     def predicted(self, model: Transition) -> Array:
         return model.tendency(np.where(self.known, self.states, model.level))
 
-    def error(self, model: Transition) -> float:
-        return float(np.mean(np.square(self.predicted(model) - self.changes)[self.known]))
+    def error(self, model: Transition, points: Array | bool = True) -> float:
+        return float(np.mean(np.square(self.predicted(model) - self.changes)[self.known & points]))
 
 
 def first_transition(
     smoothed: Array,
     land: Array,
     periodic: Sequence[bool],
-    limits: tuple[float, float],
+    visited: tuple[float, float],
     reach: int | None = None,
     degree: int | None = None,
 ) -> Transition:
     """From states (time, *space) one step apart, with the same forcing everywhere."""
     level, scale = float(np.nanmean(smoothed)), float(np.nanstd(smoothed))
     # An equation is simplest about the data's own zero, unless that is far away, as in kelvin.
-    offset = (
-        float(f"{level:.{1 + int(np.log10(abs(level) / scale))}e}")
-        if abs(level) > 2 * scale
-        else 0.0
-    )
+    offset = round(level, 1 - math.floor(math.log10(scale))) if abs(level) > 2 * scale else 0.0
     scaled = Tendencies.of((smoothed - offset) / scale)
     terms = choose_family(scaled, reach, degree)
     fit = regress(scaled, terms)
-    blank = Transition(terms, fit.alpha, 0.0 * land, 1.0 - land, (), offset, scale, level, limits)
+    blank = Transition(
+        terms, fit.alpha, 0.0 * land, 1.0 - land, (), offset, scale, level, level, visited
+    )
     sample = Tendencies.of(smoothed).thinned(2**15)
     model = choose_form(blank, fit, sample, periodic)
     return strongest_terms(model, fit, sample) if land.ndim > 1 else model
@@ -89,26 +97,25 @@ def first_transition(
 
 def strongest_terms(model: Transition, fit: Solution, sample: Tendencies) -> Transition:
     """The fewest terms that do nearly as well as all: a plane has too many to refine."""
-    belief, error = Belief(np.append(model.coefficients, 0.0), fit.covariance), sample.error(model)
-    fewer = (belief.pruned(most=count).applied(model) for count in FEWER_TERMS)
+    root = np.insert(fit.root, len(model.terms), 0.0, axis=0)
+    belief, error = Belief(model, numbers(model), root @ root.T), sample.error(model)
+    fewer = (belief.pruned(most=count) for count in FEWER_TERMS)
     return next((each for each in fewer if sample.error(each) < 1.025 * error), model)
 
 
-def choose_stepping(model: Transition, states: Array, noise_std: float) -> Transition:
-    """The cheapest scheme that a finer one barely changes, on states and on noise."""
-    states = states + min(noise_std, 0.1 * model.scale) * np.random.default_rng(0).standard_normal(
-        states.shape
-    )
-    schemes = [(2, 1)] * (len(model.terms) > 24) + [
-        (4, count) for count in (1, 2, 3, 4, 6, 8, 12, 16)
-    ]
-    for stages, substeps in schemes:
+def choose_stepping(model: Transition, tendencies: Tendencies, noise_std: float) -> Transition:
+    """The cheapest scheme that a finer one barely changes. Noise on the states shows stiffness."""
+    states = np.nan_to_num(tendencies.thinned(2**12).states, nan=model.level)
+    states += min(noise_std, 0.1 * model.scale) * np.random.default_rng(0).normal(size=states.shape)
+    # Only a long equation is slow enough for the midpoint rule to be worth its error.
+    midpoint = [(2, 1, 0.05)] if len(model.terms) > 24 else []
+    for stages, substeps, tolerance in midpoint + [(4, count, 0.01) for count in SUBSTEPS]:
         model = replace(model, stages=stages, substeps=substeps)
         finer = replace(model, stages=4, substeps=2 * substeps).step(states)
-        allowed = np.clip(noise_std, 0.02 * np.std(finer - states), np.std(finer - states)) * (
-            0.05 if stages == 2 else 0.01
-        )
-        if np.std(model.step(states) - finer) <= allowed:
+        change = np.std(finer - states)
+        if np.std(model.step(states) - finer) <= tolerance * np.clip(
+            noise_std, change / 50, change
+        ):
             break
     return model
 
@@ -166,7 +173,7 @@ def choose_form(
 
     def build(edges: tuple[Edge, ...], implicit: float) -> Transition:
         gain = blank.gain * _off_walls(blank.shape, edges)
-        return replace(
+        model = replace(
             blank,
             coefficients=fit.alpha @ (1, implicit),
             forcing=gain * (fit.bias @ (1, implicit)),
@@ -174,11 +181,19 @@ def choose_form(
             edges=edges,
             implicit=implicit,
         )
+        if "open" not in edges:
+            return model
+        # The error is nearly a parabola in the value outside.
+        trials = blank.level + blank.scale * np.array([-1.0, 0.0, 1.0])
+        low, middle, high = (sample.error(replace(model, outside=value)) for value in trials)
+        shift = (low - high) / (2 * (low + high - 2 * middle)) if low + high > 2 * middle else 0
+        return replace(model, outside=blank.level + blank.scale * min(max(shift, -3), 3))
 
     choices = list(product(*(("periodic",) if known else get_args(Edge) for known in periodic)))
     explicit = min((build(edges, 0.0) for edges in choices), key=sample.error)
-    model = min((build(explicit.edges, c) for c in IMPLICIT), key=sample.error)
-    if not sample.error(model) < WORTHWHILE * sample.error(explicit):
+    inner_error = partial(sample.error, points=explicit.inner(blank.gain == 0))
+    model = min((build(explicit.edges, c) for c in IMPLICIT), key=inner_error)
+    if not inner_error(model) < WORTHWHILE * inner_error(explicit):
         return explicit
     return min((build(edges, model.implicit) for edges in choices), key=sample.error)
 

@@ -30,8 +30,6 @@ class Tracker:
     """Points that are neither modelled nor observed."""
     time_scale: float
     """The steps in which a typical tendency adds up to the field's standard deviation."""
-    visited: tuple[float, float]
-    """The range of the observations."""
     members: int
     radius: float | None
     inflation: float | None
@@ -43,6 +41,10 @@ class Tracker:
     def error(self) -> Array:
         """The std added to each point at each step, flat."""
         return (np.hypot(self.model_error * self.pattern, self.rim_error) * ~self.land).ravel()
+
+    @property
+    def inner(self) -> Array:
+        return self.model.inner(self.land)
 
     def filter(self) -> Filter:
         model = self.model
@@ -75,7 +77,10 @@ class Tracker:
         spread = np.hypot(1.5 * self.noise_std, drift) * ~self.land.ravel()
         rng = np.random.default_rng(self.seed)
         members = scatter(guess, model.level, spread, self.members, rng)
-        return cycle.start(members)
+        state = cycle.start(members)
+        # The filter's own first inflation suits a fast system, and takes long to come down.
+        state["control"][0] = 0.06 / self.time_scale
+        return state
 
 
 def whole_steps(intervals: Array) -> Array:

@@ -11,7 +11,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from ulmda.dynamics.halo import Edge, make_halo
 from ulmda.dynamics.stepping import TABLEAUS, relaxations, runge_kutta
-from ulmda.dynamics.terms import Term, reach_of
+from ulmda.dynamics.terms import Term, reach_of, surrounded
 from ulmda.errors import InputError
 from ulmda.fields import Array, Region
 
@@ -42,9 +42,11 @@ class Transition:
     offset: float
     scale: float
     level: float
-    """The mean of u, which also stands in for values beyond an open edge."""
-    limits: tuple[float, float]
-    """The range in which u is held."""
+    """The mean of u."""
+    outside: float
+    """The value of u beyond an open edge."""
+    visited: tuple[float, float]
+    """The range of the observations. Steps hold u within a quarter of its width beyond it."""
     implicit: float = 0.0
     substeps: int = 1
     stages: int = 4
@@ -67,10 +69,21 @@ class Transition:
     def reach(self) -> int:
         return reach_of(self.terms)
 
+    def inner(self, land: Array) -> Array:
+        """Where the stencil touches neither an edge nor land."""
+        return surrounded(~land, self.reach, [edge == "periodic" for edge in self.edges])
+
     def check(self) -> None:
         """Raise ValueError unless the parts fit together: compiled loops check no index."""
         sizes = self.forcing.squeeze().shape
-        numbers = (self.coefficients, self.forcing, self.gain, self.offset, self.level, self.limits)
+        numbers = (
+            self.coefficients,
+            self.forcing,
+            self.gain,
+            self.offset,
+            self.outside,
+            self.visited,
+        )
         if not (
             len(sizes) == len(self.edges) > 0
             and self.gain.shape == self.shape
@@ -117,7 +130,7 @@ class Transition:
 
     def tendency(self, states: Array) -> Array:
         """The rate of change of the states, per `dt`."""
-        euler = replace(self, stages=1, substeps=1, limits=(-math.inf, math.inf))
+        euler = replace(self, stages=1, substeps=1, visited=(-math.inf, math.inf))
         return euler.step(states) - states
 
     @cached_property
@@ -126,10 +139,11 @@ class Transition:
         shifts = np.zeros((len(self.terms), 4), np.int64)
         for row, term in zip(shifts, self.terms):
             row[: len(term) + 1] = len(term), *(term @ halo.strides)
+        low, high = np.subtract(self.visited, self.offset) / self.scale
         return (
             halo.cells,
             halo.ghosts,
-            halo.mixtures * (1, 1, (self.level - self.offset) / self.scale),
+            halo.mixtures * (1, 1, (self.outside - self.offset) / self.scale),
             halo.adjacent,
             shifts,
             np.array(self.coefficients, float),
@@ -138,13 +152,19 @@ class Transition:
             float(self.implicit),
             relaxations(self.implicit, len(self.edges)),
             np.tile(TABLEAUS[self.stages], (self.substeps, 1)) / self.substeps,
-            np.subtract(self.limits, self.offset) / self.scale,
+            np.array([low - (high - low) / 4, high + (high - low) / 4]),
         )
+
+    @property
+    def _inner_forcing(self) -> Array:
+        forcing = self.forcing.squeeze()
+        inner = self.inner(self.gain.squeeze() == 0)
+        return forcing[inner] if inner.any() else forcing
 
     def physical_coefficients(self) -> dict[Term, float]:
         """Of u − offset, in the units of the data and of `dt`. The term () is the mean forcing."""
         terms = ((), *self.terms)
-        values = (self.forcing[self.gain == self.gain.max()].mean(), *self.coefficients)
+        values = (self._inner_forcing.mean(), *self.coefficients)
         return {t: float(c * self.scale ** (1 - len(t)) / self.dt) for t, c in zip(terms, values)}
 
     def equation(self, most: int | None = None) -> str:
@@ -156,7 +176,7 @@ class Transition:
         if len(order) < len(self.terms):
             right += f" + ({len(self.terms) - len(order)} weaker terms)"
         here = _product(((0,) * len(self.edges),))
-        if np.ptp(self.forcing[self.gain == self.gain.max()]):
+        if np.ptp(self._inner_forcing):
             right += f" + f{here[1:]}"
         left = f"(1 - {self.implicit:.3g} laplacian) " if self.implicit else ""
         origin = f", where u = value{_signed(-self.offset, '', 9)}" if self.offset else ""

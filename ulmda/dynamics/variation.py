@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ulmda.dynamics.regression import Tendencies
-from ulmda.dynamics.terms import surrounded
 from ulmda.dynamics.transition import Transition
 from ulmda.fields import Array
 
@@ -22,29 +21,25 @@ class Variation(NamedTuple):
     """The std of the tendency that it misses at the rim, beyond what it misses inside."""
 
 
-def inner_points(model: Transition, land: Array) -> Array:
-    """Where the stencil touches neither an edge nor land."""
-    return surrounded(~land, model.reach, model.periodic)
-
-
 def vary(model: Transition, tendencies: Tendencies, land: Array) -> Variation:
     predicted = tendencies.predicted(model)
     changes = np.where(tendencies.known, tendencies.changes, predicted)
-    inner = inner_points(model, land)
+    inner = model.inner(land)
 
+    missed, total = (changes - predicted).var(axis=0), changes.var(axis=0)
+    usual = missed[inner].mean() * np.maximum(total / total[inner].mean(), 1)
     # At the rim the equation holds only as far as the made-up neighbours are right.
+    poor = ~inner & (missed > 2 * usual)
     power = predicted.var(axis=0)
     agreement = np.mean((predicted - predicted.mean(axis=0)) * changes, axis=0)
-    share = np.divide(agreement, power, out=np.ones_like(power), where=power > 0)
-    share = np.where(inner | (share > 0.8), 1.0, share.clip(0.05))
+    share = np.divide(agreement, power, out=np.ones_like(power), where=poor & (power > 0))
+    share = share.clip(0.05, 1)
     residuals = changes - share * predicted
     forcing = share * model.forcing + local_forcing(residuals, inner) / model.scale
     model = replace(model, gain=share * model.gain, forcing=forcing * (model.gain > 0))
-
-    missed, total = residuals.var(axis=0), changes.var(axis=0)
-    usual = missed[inner].sum() / total[inner].sum()
-    excess = np.where(inner, 0.0, missed - 2 * usual * total).clip(0)
-    return Variation(model, np.sqrt((missed - excess) / missed[inner].mean()), np.sqrt(excess))
+    excess = np.where(poor, residuals.var(axis=0) - usual, 0.0).clip(0)
+    pattern = np.where(poor, usual, missed) / missed[inner].mean()
+    return Variation(model, np.sqrt(pattern), np.sqrt(excess))
 
 
 def local_forcing(residuals: Array, inner: Array) -> Array:

@@ -73,7 +73,7 @@ class DynamicsSmoother(Learned, Smoother):
             block.grid.shape
         )
         mean, std = (np.where(unused, a, b).astype(a.dtype) for a, b in zip(plain[:2], learned[:2]))
-        note = f"the learned model lost track at {lost.sum()} of {len(lost)} times: those are pointwise's"
+        note = f"the learned model lost track at {lost.sum()} times: their estimate is pointwise's"
         return Estimate(mean, std, notes=(note,) if lost.any() else ())
 
 
@@ -106,7 +106,7 @@ class DynamicsForecaster(Learned, Forecaster):
         recent = history.cut(slice(-math.ceil(200 + 30 * self.tracker.time_scale), None))
         state = self.tracker.start(self.tracker.filter(), recent) | {
             "time": np.array(recent.times[0]),
-            "range": np.array(self.tracker.visited),
+            "range": np.array(self.tracker.model.visited),
             "error": np.array(0.0),
             "lost": np.array(0),
         }

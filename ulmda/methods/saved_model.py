@@ -14,7 +14,17 @@ from ulmda.errors import InputError
 
 FORMAT_VERSION = 1
 _VERSION = "ulmda_model_version"
-_SETTINGS = ("offset", "scale", "level", "limits", "implicit", "substeps", "stages", "dt")
+_SETTINGS = (
+    "offset",
+    "scale",
+    "level",
+    "outside",
+    "visited",
+    "implicit",
+    "substeps",
+    "stages",
+    "dt",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
