@@ -10,11 +10,9 @@ from ulmda.fields import Block, Estimate, Record
 from ulmda.methods.base import Forecaster, Smoother, Tiling
 from ulmda.methods.dynamics import Dynamics, promising
 from ulmda.methods.pointwise import Pointwise
-from ulmda.methods.withholding import Trial, root_mean_square
+from ulmda.methods.withholding import Trial, clearly_smaller, root_mean_square
 
-SAMPLE = 2**16
-WHOLE_GRID_SAMPLE, FEWEST_STEPS = 2**18, 100
-"""A learned transition steps the whole grid, and its filter needs time to settle."""
+SMALLEST_SAMPLE, LARGEST_SAMPLE = 2**16, 2**20
 FEWEST_WITHHELD = 20
 
 SMOOTHERS = {
@@ -56,23 +54,26 @@ class Auto(Pointwise):
 
     def smoother(self, record: Record) -> AutoSmoother:
         free = record.grid.size > 1 and (self.kernel, self.length, self.C) == (None,) * 3
-        candidates: dict[str, Smoother] = {
-            "pointwise": Pointwise(**self.shared_with(Pointwise)).smoother(record)
-        }
+        pointwise = Pointwise(**self.shared_with(Pointwise)).smoother(record)
+        candidates: dict[str, Smoother] = {"pointwise": pointwise}
         if free and promising(record):
             learned = Dynamics(**self.shared_with(Dynamics)).smoother(record)
             candidates.setdefault(str(learned.summary()["method"]), learned)
-        trial = Trial.of(_sample(record, whole_grid="dynamics" in candidates), self.seed)
+        length = float(pointwise.summary()["length"])
+        trial = Trial.of(_sample(record, length, whole_grid="dynamics" in candidates), self.seed)
         if len(trial.values) < FEWEST_WITHHELD:
-            return AutoSmoother(chosen=candidates["pointwise"], withheld_rmsd={})
-        scores = {name: trial.rmsd(smoother) for name, smoother in candidates.items()}
+            return AutoSmoother(chosen=pointwise, withheld_rmsd={})
+        errors = {name: trial.errors(smoother) for name, smoother in candidates.items()}
         if free:
             from ulmda.methods.spacetime import Spacetime
 
             method = Spacetime(**self.shared_with(Spacetime))
             candidates["spacetime"], fits = method.fit(record, trial.blocks)
-            scores["spacetime"] = root_mean_square(trial.errors_of(fit.mean for fit in fits))
-        best = list(scores)[np.argmin(list(scores.values()))]
+            errors["spacetime"] = trial.errors_of(fit.mean for fit in fits)
+        scores = {name: root_mean_square(some) for name, some in errors.items()}
+        best = min(scores, key=scores.__getitem__)
+        if not clearly_smaller(errors[best], errors["pointwise"]):
+            best = "pointwise"
         return AutoSmoother(chosen=candidates[best], withheld_rmsd=scores)
 
     def forecaster(self, record: Record, horizon: int) -> Forecaster:
@@ -81,8 +82,11 @@ class Auto(Pointwise):
         return fit_blend(self, record, horizon)
 
 
-def _sample(record: Record, whole_grid: bool) -> list[Block]:
-    if whole_grid:
-        values = max(WHOLE_GRID_SAMPLE, FEWEST_STEPS * record.grid.size)
-        return record.sample(values, patches=1, steps=1)
-    return record.sample(SAMPLE, patches=2, steps=256)
+def _sample(record: Record, length: float, whole_grid: bool) -> list[Block]:
+    """Patches that last many times `length`, and are otherwise as wide as the budget allows."""
+    if whole_grid:  # A learned transition steps the whole grid, and its filter must settle.
+        values = np.clip(100 * record.grid.size, 4 * SMALLEST_SAMPLE, LARGEST_SAMPLE)
+        return record.sample(int(values), patches=1, steps=1)
+    values = np.clip(len(record.times) * record.grid.size // 10, SMALLEST_SAMPLE, LARGEST_SAMPLE)
+    steps = np.clip(np.nan_to_num(16 * length), 64, 2048)
+    return record.sample(int(values), patches=2, steps=int(steps))

@@ -78,3 +78,12 @@ def root_mean_square(errors: Array) -> float:
     if not errors.size:
         return np.nan
     return float(np.sqrt(np.mean(np.square(errors)))) if np.isfinite(errors).all() else np.inf
+
+
+def clearly_smaller(errors: Array, others: Array) -> bool:
+    """Whether the errors are smaller by a tenth, or by two standard errors of the difference."""
+    ours, theirs = root_mean_square(errors), root_mean_square(others)
+    if not 0.9 * theirs <= ours < theirs:
+        return ours < theirs
+    gains = (others / theirs) ** 2 - (errors / theirs) ** 2
+    return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))

@@ -1,5 +1,6 @@
 """The pieces of the space-time ULM against their definitions."""
 
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from ulmda.smoothing.spacetime.axes import Basis, Waves, line, scattered
 from ulmda.smoothing.spacetime.error_bars import posterior_variance
-from ulmda.smoothing.spacetime.kernel import Kernel
+from ulmda.smoothing.spacetime.kernel import NEGLIGIBLE, Kernel
 from ulmda.smoothing.spacetime.rotation import learn_modes
 from ulmda.smoothing.spacetime.spectrum import Cells, Spectrum
 from ulmda.smoothing.spacetime.tuning import Problem
@@ -70,10 +71,13 @@ def gappy():
     return kernel, kernel.colour(white(*shape)) + white(*shape, seed=2), weights
 
 
-def test_solver_matches_the_dense_posterior(gappy):
+@pytest.mark.parametrize(("negligible", "tolerance"), [(0, 0.01), (NEGLIGIBLE, 0.1)])
+def test_solver_matches_the_dense_posterior(gappy, monkeypatch, negligible, tolerance):
+    monkeypatch.setattr("ulmda.smoothing.spacetime.kernel.NEGLIGIBLE", negligible)
     kernel, values, weights = gappy
-    mean = kernel.solve(values, weights, np.zeros_like(values), 100, gaps=True)
-    np.testing.assert_allclose(mean, exact_posterior(*gappy)[0], atol=0.01)
+    mean = replace(kernel).solve(values, weights, np.zeros_like(values), 100, gaps=True)
+    exact, variance = exact_posterior(*gappy)
+    assert np.sqrt(np.mean((mean - exact) ** 2 / variance)) < tolerance
 
 
 def test_error_bars_match_the_dense_posterior(gappy):

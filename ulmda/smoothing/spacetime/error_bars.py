@@ -13,7 +13,9 @@ WIDTHS = ((1, 0), (4, 0), (0, 1), (0, 3), (0, 8), (1, 1), (3, 3))
 """Neighbourhoods, in steps and in grid spacings."""
 SAMPLE = 30_000
 ACTIVITY_POWER = 0.4
-"""How the error follows the local activity among observations. Deep in a gap the power is 1."""
+"""How the error follows the local activity among observations."""
+REGION = 6.0
+"""Deep in a gap it follows the activity in full, averaged over this many grid spacings."""
 DOUBT, DOUBT_IN_GAPS = 1.03, 1.18
 """The twins know their kernel and the data does not, which adds to its error variance."""
 
@@ -29,8 +31,9 @@ def posterior_variance(
     completeness = _completeness(problem, kernel.basis, squared_error / complete)
     depth = 1 - np.minimum(completeness, 1)
     doubt = DOUBT + (DOUBT_IN_GAPS - DOUBT) * depth
-    power = ACTIVITY_POWER + (1 - ACTIVITY_POWER) * depth
-    return doubt * complete / completeness * np.exp(power * activity)
+    regional = np.log(np.maximum(kernel.basis.blur(np.exp(activity), 0, REGION), 1e-3))
+    local = np.exp((1 - depth) * ACTIVITY_POWER * activity + depth * regional)
+    return doubt * local * complete / completeness
 
 
 def _completeness(problem: Problem, basis: Basis, squares: Array) -> Array:
