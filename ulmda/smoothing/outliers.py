@@ -35,7 +35,7 @@ class Screen:
         while True:
             passed = np.count_nonzero(heights > limit)
             missed = np.count_nonzero(heights > _NEAR_MISS * limit) - passed
-            if missed <= max(chance, passed):
+            if missed <= max(chance, int(passed)):
                 return cls(limit if limit == 1 else 2 * limit)
             limit /= _NEAR_MISS
 
@@ -61,7 +61,7 @@ def _spikes(block: Block, limit: float) -> tuple[Array, Array]:
     for start, stop in itertools.pairwise(edges):
         window = values[start:stop]
         # The mean change is 1.13 standard deviations, and the spikes themselves add to it.
-        suspects = np.flatnonzero(_sharpness(window) > 0.7 * _GROSS * min(limit, 1))
+        suspects = np.flatnonzero(_sharpness(window) > 0.8 * _GROSS * min(limit, 1))
         if not len(suspects):
             continue
         series = np.array(window[:, suspects].T, float, order="C")
@@ -128,7 +128,7 @@ def _heights(times: Array, series: Array, weights: Array, limit: float) -> Array
 def _level_spikes(
     times: Array, y: Array, doubt: Array, gross: float, limit: float, heights: Array
 ) -> bool:
-    """Note the spikes' heights, put a neighbour's value in their place, and say if there were any."""
+    """Note the spikes' heights, put a neighbour's value in their place, and say if any were."""
     any_found = False
     reach = 3 * (times[-1] - times[0]) / len(y)
     for first in range(len(y)):

@@ -55,8 +55,10 @@ def smooth(settings: Settings, times: Array, values: Array, weights: Array | Non
     if len(own) < prior.free_length + prior.free_noise:
         odd = np.flatnonzero(series.tunable & _unlike_the_sample(series, misfit, settings))
         if len(odd):
-            columns, *retuned = _retune(settings, series, point, odd)
-            mean[:, columns], std[:, columns], point[:, columns] = retuned
+            observed = values.reshape(len(times), -1)[:, odd]
+            trusted = None if weights is None else weights.reshape(len(times), -1)[:, odd]
+            better, *retuned = _retune(settings, Series.of(times, observed, trusted), point[:, odd])
+            mean[:, odd[better]], std[:, odd[better]], point[:, odd[better]] = retuned
 
     size, shape, kind = values[0].size, values.shape, values.dtype
     mean, std = (array[:, :size].astype(kind, copy=False).reshape(shape) for array in (mean, std))
@@ -79,14 +81,15 @@ def _unlike_the_sample(series: Series, misfit: Array, settings: Settings) -> Arr
     return unlike
 
 
-def _retune(
-    settings: Settings, series: Series, point: Array, columns: Array
-) -> tuple[Array, Array, Array, Array]:
-    """Those of the columns that gain by settings of their own, and their mean, std and point."""
-    prior, odd = settings.prior, series.take(columns)
-    start = replace(settings, noise_per_roughness=0.5 if prior.free_noise else None).start(odd)
-    own = prior.refine(odd, start, _directions(prior.free_length, prior.free_noise))
-    before = point[:, np.resize(columns, len(odd.count))]
-    better = np.flatnonzero(prior.cost(odd, own) < prior.cost(odd, before) - _UNLIKE)
-    mean, std, _ = prior.posterior(odd, own)
-    return columns[better], mean[:, better], std[:, better], own[:, better]
+def _retune(settings: Settings, series: Series, before: Array) -> tuple[Array, Array, Array, Array]:
+    """The series that gain by settings of their own, and their mean, std and settings."""
+    prior = settings.prior
+    start = replace(settings, noise_per_roughness=0.5 if prior.free_noise else None).start(series)
+    if prior.free_length:
+        # From far too long a length, a fast signal would be written off as noise.
+        start += STRETCH * np.minimum(series.memory + 0.5 - start[LENGTH], 0)
+    own = prior.refine(series, start, _directions(prior.free_length, prior.free_noise))
+    before = np.hstack([before, own[:, before.shape[1] :]])
+    better = np.flatnonzero(prior.cost(series, own) < prior.cost(series, before) - _UNLIKE)
+    mean, std, _ = prior.posterior(series, own)
+    return better, mean[:, better], std[:, better], own[:, better]

@@ -31,6 +31,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 _LANES = _LanesType()
+_instruction: Callable[..., Any] = intrinsic  # Its own type forgets that the context is implicit.
 
 
 class Lanes:
@@ -118,7 +119,7 @@ def traced(formula: Callable[..., Any]) -> Any:
 
         return result(types.StarArgTuple.from_types(kinds)), generate
 
-    return intrinsic(typer)
+    return _instruction(typer)
 
 
 @register_jitable
@@ -135,7 +136,7 @@ def lanes(number: Any) -> Any:
     return number
 
 
-@intrinsic
+@_instruction
 def load(_: Any, array: Any, index: Any, like: Any) -> Any:
     """The lanes, or the tuple of them, that lie in memory from the float64 `array[index]` on."""
 
@@ -145,7 +146,7 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
     return like(array, index, like), generate
 
 
-@intrinsic
+@_instruction
 def store(_: Any, array: Any, index: Any, content: Any) -> Any:
     """The reverse of `load`."""
 

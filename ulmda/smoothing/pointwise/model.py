@@ -56,8 +56,11 @@ class Prior:
         return np.where(series.tunable, scores.sum(axis=0) + series.count * np.log(variance), 0)
 
     def posterior(self, series: Series, point: Array) -> tuple[Array, Array, Array]:
-        """The mean, the standard deviation, and each series' sum of squared scaled innovations."""
-        mean, std = aligned(*series.values.shape), aligned(*series.values.shape)
+        """The mean, the standard deviation, and each series' sum of squared scaled innovations.
+
+        The mean overwrites `series.values`, which are still in the cache when it is written.
+        """
+        mean, std = series.values, aligned(*series.values.shape)
         scores, _ = self._sweep(series, point, None, mean, std)
         return mean, std, scores[1]
 
@@ -95,11 +98,10 @@ class Prior:
         rows = [length, companion, odds / (1 + odds), noise / variance, series.centre, scale]
         priors, scores = np.array(rows), np.zeros((2, len(scale)))
         moments = shape.moments + COMPANIONS[self.companion]
-        panels = np.ones(len(scale), bool) if wanted is None else wanted
-        kalman.sweep(
-            *(series.steps, series.values, series.variances, priors, moments, shape.poles),
-            *(panels.reshape(-1, WIDTH).any(axis=1), mean, std, scores),
-        )
+        wanted = np.ones(len(scale), bool) if wanted is None else wanted
+        panels = np.max(wanted.reshape(-1, WIDTH), axis=1)
+        observations = series.steps, series.values, series.variances
+        kalman.sweep(*observations, priors, moments, shape.poles, panels, mean, std, scores)
         return scores, variance
 
     def _variance(self, series: Series, point: Array) -> Array:

@@ -1,6 +1,6 @@
 """Series laid out for the filter, with the few moments from which their priors are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -68,9 +68,9 @@ class Series:
         """These columns. The last is repeated as padding, and counts as empty."""
         padded = np.pad(columns, (0, -len(columns) % WIDTH), mode="edge")
         count = np.where(np.arange(len(padded)) < len(columns), self.count[padded], 0)
-        arrays = (self.values, self.variances, self.centre, self.spread, self.exposure)
-        values, variances, *moments = (np.take(array, padded, axis=-1) for array in arrays)
-        return Series(self.steps, values, variances, count, *moments, self.roughness[padded])
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        taken = {name: np.take(array, padded, axis=-1) for name, array in arrays.items()}
+        return Series(self.steps, **taken | {"count": count})
 
 
 def _padded(array: Array, fill: float) -> Array:

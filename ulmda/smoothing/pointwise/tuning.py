@@ -95,7 +95,7 @@ class _Search:
         return rival if self._charged(rival) < self._charged(fit) - self.negligible else fit
 
     def with_companion(self, fit: _Fit) -> _Fit:
-        """Try a second prior: as a level that drifts or jumps, and as roughness on a slow kernel."""
+        """Try a second prior: as roughness on a slow kernel, or a level that jumps or drifts."""
         length = self._typical(fit, LENGTH)
         level = fit.moved(-0.2 * ALONG[LENGTH]).placed(COMPANION, length + 2.5).placed(ODDS, 0)
         rough = fit.placed(LENGTH, max(length + 1, 3)).placed(COMPANION, 1).placed(ODDS, -1.5)
