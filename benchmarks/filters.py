@@ -22,7 +22,7 @@ from ulmda.models import Lorenz96, QuasiGeostrophic
 PUBLISHED = [
     {"method": "enkf", "members": 40, "inflation": 1.06},
     {"method": "denkf", "members": 40, "inflation": 1.01},
-    {"method": "etkf", "members": 24, "inflation": 1.013, "rotate": True},
+    {"method": "etkf", "members": 24, "inflation": 1.02, "rotate": True},
     {"method": "letkf", "members": 7, "inflation": 1.04, "radius": 7.28, "rotate": True},
 ]
 LARGE = {"method": "letkf", "members": 20, "inflation": 1.04, "radius": 7.28}

@@ -1,6 +1,5 @@
 """Ensemble Kalman filters: their settings, and the tuning of those not given."""
 
-import os
 from functools import partial
 from typing import Annotated, Any, ClassVar
 
@@ -10,7 +9,7 @@ from pydantic import Field, model_validator
 from ulmda.ensemble import tuning
 from ulmda.ensemble.analysis import Scheme
 from ulmda.ensemble.localisation import localise, radius_for, working_values
-from ulmda.errors import InputError
+from ulmda.errors import InputError, require_memory
 from ulmda.fields import Array, Record
 from ulmda.methods.base import Method, Positive
 from ulmda.methods.fitted_filter import FilterForecaster, FilterSmoother, FittedFilter, model_steps
@@ -74,13 +73,8 @@ class EnsembleFilter(Method):
         values += 3 * count**2 * self.rotate
         if self.radius is not None:
             values += working_values(shape, self.radius, count)
-        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if 8 * values > available:
-            raise InputError(
-                f"{count:,} members on {size:,} points would need {8 * values / 1e9:,.0f} GB, and "
-                f"this machine has {available / 1e9:,.0f} GB: lower members, lag or radius, "
-                "leave out keep_members, or take fewer times"
-            )
+        purpose = f"{count:,} members on {size:,} points, with this record, lag and radius,"
+        require_memory(8 * values, purpose)
 
     @np.errstate(all="ignore")  # A blow-up is reported once, as an error.
     def _fit(self, record: Record, wants_memory: bool) -> tuple[FittedFilter, float | None]:
