@@ -10,6 +10,13 @@ methods:
   ulm: {method: pointwise}
   ulm-dynamics: {method: dynamics}
   enkf-tuned: {method: etkf, members: 40}
-  letkf-tuned: {method: letkf, members: 40}
-  etkf-model-error: {method: etkf, members: 100, inflation: 1.0, model_error: 0.15}
+  # These two are tuned by hand against the truth, which flatters them. The lower forcing
+  # stands in for the mean drag of the fast variables.
+  etkf-model-error: {method: etkf, members: 100, inflation: 1.0, model_error: 0.3}
+  etkf-less-forcing:
+    method: etkf
+    members: 100
+    inflation: 1.0
+    model_error: 0.22
+    model: {name: lorenz96, size: 36, forcing: 9.0, dt: 0.05}
   persistence: {method: persistence}

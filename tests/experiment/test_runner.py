@@ -133,3 +133,9 @@ def test_a_file_without_a_truth_is_scored_on_values_that_no_method_saw(tmp_path)
     assert 150 < table["count"][0] < 250 and table["count"][2] == 99 * 20
     results = xr.load_dataset(tmp_path / "results.nc")
     assert (results.obs.isnull() == results.withheld.notnull()).all()
+
+
+def test_a_truth_that_blows_up_costs_only_its_own_case():
+    table = ulmda.run(CONFIG | {"sweep": {"model.forcing": [8, 1000]}, "stages": "filtered"})
+    assert table["status"].tolist() == ["ok", "failed"]
+    assert "blew up" in table["notes"][1]

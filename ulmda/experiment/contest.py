@@ -36,7 +36,9 @@ class Outcome:
     std: Array | None = None
 
 
-def compete(problem: Problem, options: dict[str, Any], config: Config, keep: bool) -> list[Outcome]:
+def compete(
+    problem: Problem | InputError, options: dict[str, Any], config: Config, keep: bool
+) -> list[Outcome]:
     """Every stage that the config asks for. A failure becomes an outcome too."""
     smoothing: list[tuple[Stage, int]] = []
     forecasting: list[tuple[Stage, int]] = []
@@ -50,6 +52,8 @@ def compete(problem: Problem, options: dict[str, Any], config: Config, keep: boo
     outcomes = []
     for stages in filter(None, (smoothing, forecasting)):
         try:
+            if isinstance(problem, InputError):
+                raise InputError(f"no observations: {problem}")
             outcomes += list(_attempt(problem, options, stages, config.origin_every, keep))
         except Exception as failure:
             status = "diverged" if isinstance(failure, DivergedError) else "failed"

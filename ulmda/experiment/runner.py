@@ -11,6 +11,7 @@ import pandas as pd
 from dask.base import get_scheduler
 from dask.delayed import Delayed
 
+from ulmda.errors import InputError
 from ulmda.experiment.contest import Outcome, compete
 from ulmda.experiment.plan import Case, Source, cases, load
 from ulmda.experiment.problem import Problem, pose
@@ -74,7 +75,10 @@ class _Opaque:
 
 
 def _pose(case: _Opaque) -> _Opaque:
-    return _Opaque(pose(case.content))
+    try:
+        return _Opaque(pose(case.content))
+    except InputError as failure:  # such as a truth that blows up at one value of a sweep
+        return _Opaque(failure)
 
 
 def _compete(problem: _Opaque, entry: _Opaque) -> list[Outcome]:

@@ -26,6 +26,7 @@ def draw_comparisons(results: xr.Dataset, table: pd.DataFrame, folder: Path) -> 
         path.unlink(missing_ok=True)
     summary, keys = over_seeds(table), swept_keys(table)
     first = summary[summary[keys].eq(summary[keys].iloc[0]).all(axis=1)]
+    case = ", ".join(f"{key} = {first[key].iloc[0]}" for key in keys)
     stages: list[str] = [stage for stage in STAGES if stage in results]
     with drawing(paths["point"], 11, 1 + 2.3 * len(stages)) as figure:
         _point(figure, results, stages)
@@ -33,12 +34,14 @@ def draw_comparisons(results: xr.Dataset, table: pd.DataFrame, folder: Path) -> 
         _error_against_time(figure, results, stages)
     with drawing(paths["cost"], 2 + 3.3 * len(stages), 3.6) as figure:
         _cost(figure, first, stages)
+        figure.suptitle(case)
     if results["obs"].ndim > 1 and stages[0] != "forecast":
         with drawing(paths["fields"], 12, 7) as figure:
             _fields(figure, results, stages[0])
     if "forecast" in stages:
         with drawing(paths["error_lead"], 7.5, 4.2) as figure:
             _error_against_lead(figure, first)
+            figure.suptitle(case)
     if keys:
         with drawing(paths["error_sweep"], 2 + 3.3 * len(stages), 3.4 * len(keys)) as figure:
             _error_against_sweep(figure, summary, keys, stages)

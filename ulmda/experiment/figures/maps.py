@@ -53,7 +53,7 @@ def draw_maps(figure: SubFigure, subject: Subject, point: Point) -> None:
         )
         image = _paint(grid[-1], panel, std, x, _colours(std, "Purples") | {"vmin": 0})
         figure.colorbar(image, ax=grid[-1])
-    grid[0].set_ylabel(ours.y.label)
+    grid[0].set(ylabel=ours.y.label, box_aspect=0.6 if len(grid) == 1 else None)
     levels = [f"{dim} index {at}" for dim, at in zip(field.dims[1:], point) if dim not in shown]
     if levels:
         figure.suptitle(", ".join(levels), fontsize=8)
