@@ -6,30 +6,47 @@ from dataclasses import dataclass
 import numpy as np
 
 from ulmda.fields import Array, Block
+from ulmda.forecasting import State
 from ulmda.forecasting.leads import columns
 
-State = dict[str, Array]
 _ROWS, _POINTS = 4096, 512
 
 
 def wave_columns(times: Array, periods: Array) -> Array:
     """Ones, then a cosine for each period, then a sine for each."""
+    if not periods.size:
+        return np.ones((len(times), 1))
     phases = 2 * np.pi * np.divide.outer(times, periods)
     return np.concatenate([np.ones((len(times), 1)), np.cos(phases), np.sin(phases)], axis=1)
 
 
-def fit_waves(design: Array, penalties: Array, values: Array, weights: Array) -> Array:
+def wave_values(times: Array, periods: Array, waves: Array) -> Array:
+    """The sum of the waves, (time, points). A long record goes in pieces, to bound the memory."""
+    values = np.empty((len(times), waves.shape[1]))
+    for first in range(0, len(times), _ROWS):
+        rows = slice(first, first + _ROWS)
+        np.matmul(wave_columns(times[rows], periods), waves, out=values[rows])
+    return values
+
+
+def fit_waves(
+    times: Array, periods: Array, penalties: Array, values: Array, weights: Array
+) -> Array:
     """Ridge coefficients (columns, points). `weights` is zero in gaps, and `values` finite."""
-    size = design.shape[1]
+    size = 1 + 2 * len(periods)
     shared = bool((weights == weights[:, :1]).all())
-    masks = weights[:, :1] if shared else weights
-    grams = np.zeros((masks.shape[1], size * size))
-    for first in range(0, len(design), _ROWS):
-        part = design[first : first + _ROWS]
-        products = (part[:, :, None] * part[:, None]).reshape(len(part), -1)
-        grams += masks[first : first + _ROWS].T @ products
-    grams = grams.reshape(-1, size, size) + np.diag(np.r_[1e-9, penalties, penalties])
-    moments = design.T @ (weights * values)
+    grams = np.zeros((1 if shared else values.shape[1], size, size))
+    moments = np.zeros((size, values.shape[1]))
+    for first in range(0, len(times), _ROWS):
+        rows = slice(first, first + _ROWS)
+        design = wave_columns(times[rows], periods)
+        moments += design.T @ (weights[rows] * values[rows])
+        if shared:
+            grams += (design.T * weights[rows, 0]) @ design
+        else:
+            products = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
+            grams += (weights[rows].T @ products).reshape(grams.shape)
+    grams += np.diag(np.r_[1e-9, penalties, penalties])
     if shared:
         return np.linalg.solve(grams[0], moments)
     return np.linalg.solve(grams, moments.T[:, :, None])[:, :, 0].T
@@ -47,9 +64,8 @@ class Climate:
 
     def start(self, times: Array, values: Array, weights: Array | None = None) -> State:
         """From values of shape (time, points)."""
-        points = values.shape[1]
-        design = wave_columns(times, np.array(self.periods))
-        waves, moments = np.empty((design.shape[1], points)), np.empty((3, points))
+        points, periods = values.shape[1], np.array(self.periods)
+        waves, moments = np.empty((1 + 2 * len(periods), points)), np.empty((3, points))
         for first in range(0, points, _POINTS):
             part = np.s_[:, first : first + _POINTS]
             seen = np.isfinite(values[part])
@@ -57,14 +73,15 @@ class Climate:
             # Fitting about one of the values keeps digits, and constant series exact.
             offset = np.nan_to_num(np.fmax.reduce(values[part], axis=0)).astype(float)
             shifted = np.where(seen, values[part] - offset, 0)
-            waves[part] = fit_waves(design, np.array(self.penalties), shifted, counted)
-            moments[part] = _moments(shifted - design @ waves[part], counted)
+            waves[part] = fit_waves(times, periods, np.array(self.penalties), shifted, counted)
+            shifted -= wave_values(times, periods, waves[part])
+            moments[part] = _moments(shifted, counted)
             waves[part][0] += offset
         return {"waves": waves, "moments": moments}
 
     def cycle(self, state: State, times: Array) -> Array:
         """The fitted constant and waves, (time, points)."""
-        return wave_columns(times, np.array(self.periods)) @ state["waves"]
+        return wave_values(times, np.array(self.periods), state["waves"])
 
     def advance(self, state: State, anomalies: Array, weights: Array | None = None) -> None:
         """Take in departures from `cycle`."""

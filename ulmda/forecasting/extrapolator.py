@@ -12,9 +12,9 @@ import numba
 import numpy as np
 
 from ulmda.fields import Array
+from ulmda.forecasting import State
 from ulmda.forecasting.chebyshev import Filter
 
-State = dict[str, Array]
 LONGEST_REACH = 128
 _ERROR_MEMORY = 24
 _FILTERS = 5
@@ -70,16 +70,20 @@ class Extrapolator:
         return mean, recent
 
     def _parts(self, state: State) -> tuple[Array, ...]:
-        taps = _table(self.filters, self.memory, self.reach)
+        taps = _table(self.filters, self.memory, self.reach, self.noise)
         return state["anchors"], state["window"], state["errors"], taps
 
 
 @lru_cache(maxsize=16)
-def _table(filters: tuple[Filter, ...], memory: int, reach: int) -> Array:
+def _table(filters: tuple[Filter, ...], memory: int, reach: int, noise: float) -> Array:
     """Taps (whole leads from 0, _FILTERS, memory). Spare places hold zeros."""
     taps = np.zeros((reach + 1, _FILTERS, memory), np.float32)
     for which, each in enumerate(filters):
         taps[:, which] = each.taps(memory, np.arange(reach + 1.0)).clip(-1e12, 1e12)
+        # The filtered state lies between the last value and its forecast, by the noise's share.
+        ahead = taps[1, which]
+        share = min(noise, 1 / (1 + float(ahead @ ahead)))
+        taps[0, which] = np.r_[share * (ahead[0] + ahead[1]), share * ahead[2:], 1 - share]
     return np.where(abs(taps) < 1e-12, 0, taps)
 
 
@@ -154,7 +158,8 @@ def _predict(
 ) -> None:
     for point in range(len(window)):
         base, newest = anchors[point, 0], anchors[point, 1]
-        trust, recent[point] = _trust(errors, point)
+        trust, least = _trust(errors, point)
+        recent[point] = np.nan if np.isnan(base) else least
         for row in range(len(times)):
             lead = 0.0 if np.isnan(base) else times[row] - newest
             mean[row, point] = base + scale * _forecast(taps, lead, window, trust, point)

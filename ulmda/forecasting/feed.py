@@ -10,30 +10,36 @@ import numba
 import numpy as np
 
 from ulmda.fields import Array, Block
+from ulmda.forecasting import State
 from ulmda.forecasting.leads import columns, mean_square
 
-State = dict[str, Array]
 _SIGMAS = 6.0
 _MEMORY = 16
 
 
 def largest_jump(sample: Sequence[Block]) -> float:
-    """The change in one step beyond which a value is suspect; infinite if the sample cannot tell."""
+    """The one-step change beyond which a value is suspect; infinite if there is no telling."""
     changes, lasting = [], 0.0
     for block in sample:
         # Each point's observations, closed up over the gaps.
         values = columns(block.values).T
         seen = np.isfinite(values)
         series, point = values[seen].astype(float), np.nonzero(seen)[0]
-        before, here, after = series[:-2], series[1:-1], series[2:]
-        medians = here.clip(np.minimum(before, after), np.maximum(before, after))
-        steps = np.diff(medians)[point[:-3] == point[3:]]
+        steps = np.diff(_median_of_five(series))[point[:-5] == point[5:]]
         lasting = max(lasting, abs(steps).max(initial=0))
         changes.append(np.diff(series)[point[:-1] == point[1:]])
     if not lasting or sum(map(len, changes)) < 50:
         return np.inf
     typical = mean_square([part.clip(-2 * lasting, 2 * lasting) for part in changes]) ** 0.5
     return float(max(1.5 * lasting, _SIGMAS * typical))
+
+
+def _median_of_five(series: Array) -> Array:
+    """A running median, which even two spikes close together do not move."""
+    a, b, c, d, e = (series[shift : max(len(series) - 4, 0) + shift] for shift in range(5))
+    low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+    high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+    return e.clip(np.minimum(low, high), np.maximum(low, high))
 
 
 def new_feed(points: int) -> State:

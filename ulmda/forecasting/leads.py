@@ -53,14 +53,14 @@ class ErrorCurve:
     def __call__(self, leads: ArrayLike) -> Array:
         """Interpolated. Past the last lead, errors that still grew go on growing."""
         squares, beyond = np.interp(leads, *self._table), np.divide(leads, self.leads[-1])
-        return squares * np.maximum(beyond, 1) ** self.growth if (beyond > 1).any() else squares
+        return squares * np.maximum(beyond, 1) ** self._growth if (beyond > 1).any() else squares
 
     @cached_property
     def _table(self) -> Array:
         return np.array([self.leads, self.squares])
 
     @cached_property
-    def growth(self) -> float:
+    def _growth(self) -> float:
         """The power of the lead by which the last errors grew."""
         earlier = max(len(self.leads) - 5, 0)
         if len(self.leads) == 1 or min(self.squares[earlier], self.squares[-1]) <= 0:

@@ -7,10 +7,10 @@ history than the stencil. It is the ULM's ridge regression, solved for a whole p
 import numpy as np
 
 from ulmda.fields import Array, compact_shape
+from ulmda.forecasting import State
 from ulmda.forecasting.averages import OWN, Past
 from ulmda.forecasting.leads import LADDER, fill_gaps, rungs_within
 
-State = dict[str, Array]
 RUNGS = rungs_within(32)
 FEWEST_STEPS = 120
 MOST_POINTS = 2**17

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ulmda.fields import Array, Block
+from ulmda.forecasting import State
 from ulmda.forecasting.averages import Past
 from ulmda.forecasting.climate import Climate
 from ulmda.forecasting.extrapolator import Extrapolator
@@ -13,7 +14,6 @@ from ulmda.forecasting.leads import along_ladder, columns, leads_since
 from ulmda.forecasting.modes import predict_modes, start_modes
 from ulmda.forecasting.stencil import Stencil, neighbours
 
-State = dict[str, Array]
 NAMES = ("climatology", "persistence", "anomaly", "extrapolation", "stencil", "modes")
 
 

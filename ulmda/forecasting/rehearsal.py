@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ulmda.fields import Array, Block
-from ulmda.forecasting.climate import Climate, State
+from ulmda.forecasting import State
+from ulmda.forecasting.climate import Climate
 from ulmda.forecasting.leads import LADDER, columns, pairs
 
 _FORECASTS = 2**14

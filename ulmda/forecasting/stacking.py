@@ -14,6 +14,7 @@ import numpy as np
 from ulmda.fields import Array
 from ulmda.forecasting.leads import LADDER, ErrorCurve, rungs_within
 from ulmda.forecasting.rehearsal import Misses
+from ulmda.forecasting.spread import Skill
 
 _NEGLIGIBLE = 0.02
 _BATCHES = 40
@@ -106,13 +107,15 @@ class Weights:
         used = np.flatnonzero(self._columns[member])
         return rungs_within(self.leads[used[-1]]) if used.size else 0
 
-    def continued(self, forecast: ErrorCurve, climatology: ErrorCurve) -> ErrorCurve:
-        """The forecast's errors, with those that the fading implies."""
+    def continued(self, skill: Skill) -> ErrorCurve:
+        """The forecast's errors, with those to expect beyond the last lead that was rehearsed."""
+        forecast, changes = skill.forecast, skill.persistence
         turns, last = 2.0 ** np.arange(1, 13), forecast.squares[-1]
-        ceiling = max(climatology.squares[-1], last)
+        ceiling = max(skill.climatology.squares[-1], last)
         settling = ceiling - (ceiling - last) * self.correlation ** (2 * turns - 2)
-        # A series that is still far from its climatology, such as a trend, may never settle.
-        tail = np.maximum(settling, last * turns ** (forecast.growth * self.correlation**2))
+        # A series still far from its climatology, such as a trend, drifts from a held forecast.
+        drift = changes((turns - 1) * self.leads[-1]) - changes(1.0)
+        tail = np.maximum(settling, last + drift * self.correlation**4)
         leads = forecast.leads + tuple((turns * self.leads[-1]).tolist())
         return ErrorCurve(leads, forecast.squares + tuple(tail.tolist()))
 

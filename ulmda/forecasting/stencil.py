@@ -107,7 +107,7 @@ def _products(design: Array, target: Array) -> Array:
 def _ridge(sums: Array) -> Array:
     """The ULM's solution, with the penalty that best predicts each fold from the others.
 
-    Cases overlap in time and space, so leaving out only one at a time would flatter small penalties.
+    Cases overlap in time and space, so leaving out one at a time would flatter small penalties.
     """
     total = sums.sum(axis=0)
     penalties = _PENALTIES * total[:-1, :-1].diagonal().mean() + 1e-300

@@ -7,8 +7,8 @@ they can be scored, and it gives way to a baseline as far as that has clearly be
 import numpy as np
 
 from ulmda.fields import Array
+from ulmda.forecasting import State
 
-State = dict[str, Array]
 WATCHED = np.array([1.0, 3.0, 8.0, 24.0])
 _FIRST_SLOTS = np.cumsum(WATCHED) - WATCHED
 _KEEP = 1 - 1 / (32 + 16 * WATCHED)
@@ -22,7 +22,7 @@ def new_watch(observed: Array) -> State:
     return {
         "watched": points,
         "due": np.full(slots, np.inf),
-        # Climatology, persistence and the blend: their forecasts, and products of their errors.
+        # Climatology, the last anomaly and the blend: forecasts, and products of their errors.
         "pending": np.zeros((slots, 3, len(points))),
         "products": np.zeros((len(WATCHED), 3, 3)),
         "scored": np.zeros(len(WATCHED)),
@@ -54,7 +54,9 @@ def score_forecasts(state: State, time: float, values: Array) -> None:
     own, shared = products[:, 2, 2], products[:, 2, :2].T
     distance = np.maximum(own - 2 * shared + products[:, (0, 1), (0, 1)].T, 1e-9 * own) + 1e-300
     independent = 1 + 2 * state["scored"] / WATCHED
-    steps = ((own - shared) / distance - np.sqrt(own / distance / independent)).clip(0, 1)
+    steps = (own - shared) / distance
+    left = np.maximum(own - steps * (own - shared), 0)
+    steps = (steps - np.sqrt(left / distance / independent)).clip(0, 1)
     gains = steps * (2 * (own - shared) - steps * distance)
     state["yields"] = steps * (np.arange(2)[:, None] == gains.argmax(axis=0))
 
@@ -64,9 +66,10 @@ def give_way(state: State, leads: Array, baselines: Array, blend: Array) -> Arra
     if not state["yields"].any():
         return blend
     calm, still = (np.interp(leads, WATCHED, shares) for shares in state["yields"])
-    # Like any correlation, that of the last value fades with the lead.
-    still = np.minimum(still, 0.98) ** np.fmax(leads / WATCHED[-1], 1)
-    return blend + calm * (baselines[0] - blend) + still * (baselines[1] - blend)
+    # Like any correlation, that of the last value fades with the lead, but only step by step.
+    still *= np.minimum(still, 0.98) ** np.fmax(leads / WATCHED[-1] - 1, 0)
+    still = np.maximum(still, min(state["yields"][1, 0], 0.999) ** np.fmax(leads, 1))
+    return blend + calm * (1 - still) * (baselines[0] - blend) + still * (baselines[1] - blend)
 
 
 def _slots(times: Array | float) -> Array:

@@ -4,10 +4,12 @@ A wave counts when its power stands far above that of the frequencies beside it.
 is not mistaken for a season, as it would be if the residuals were taken to be white.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from ulmda.fields import Array, Record
-from ulmda.forecasting.climate import Climate, fit_waves, wave_columns
+from ulmda.forecasting.climate import Climate, fit_waves, wave_columns, wave_values
 from ulmda.forecasting.leads import columns, mean_square, variance
 
 _SERIES = 16
@@ -70,7 +72,7 @@ class _Lines:
                 if self.span >= 0.95 * period and 2 * harmonic <= period:
                     expected = _CYCLE_RATIO if harmonic == 1 else _OVERTONE_RATIO
                     self._try(harmonic / period, expected * (1 if self.span >= 1.9 * period else 3))
-        self.calendar = len(self.frequencies)
+        self.from_calendar = self.fixed = len(self.frequencies)
 
     def add_peaks(self) -> None:
         while len(self.frequencies) < _MOST_WAVES and self.residual_square > 1e-14:
@@ -92,24 +94,30 @@ class _Lines:
         size = len(self.frequencies)
         squares = np.square(self.waves[1:]).mean(axis=1)
         power = (squares[:size] + squares[size:]) * self.count / 4
-        floor = _background(self._periodogram(), self.frequencies * self.span)
+        spectrum, bins = self._periodogram(), self.frequencies * self.span
+        # The top of a broad resonance is no line: it leaves power beside it, and will not last.
+        beside = np.rint(bins)[:, None].astype(int) + np.r_[-5:-1, 2:6]
+        shoulders = np.median(spectrum[beside.clip(1, len(spectrum) - 1)], axis=1) / np.log(2)
+        lasting = self.from_calendar > np.arange(size)
+        lasting |= power > _SEARCH_RATIO * shoulders
         # A year and a day are expected. Other waves were picked for their size, which flatters it.
-        floor *= np.where(np.isin(self.frequencies, 1 / np.array(cycles)), 1, _OVERTONE_RATIO)
-        kept = power > floor
+        expected = np.isin(self.frequencies, 1 / np.array(cycles))
+        floor = _background(spectrum, bins) * np.where(expected, 1, _OVERTONE_RATIO)
+        kept = lasting & (power > floor)
         penalties = self.count / 2 * floor[kept] / (power - floor)[kept] + 1e-6
         return tuple((1 / self.frequencies[kept]).tolist()), tuple(penalties.tolist())
 
     def _release(self) -> None:
         """Let the calendar's frequencies move if that helps much: a tide may lie beside one."""
-        if not self.calendar:
+        if not self.fixed:
             return
         state, before = (self.frequencies, self.waves, self.residuals), self.residual_square
-        fixed, self.calendar = self.calendar, 0
+        fixed, self.fixed = self.fixed, 0
         for _ in range(3):
             self._refine()
         floor = _background(self._periodogram(), state[0][:fixed] * self.span).max()
         if (before - self.residual_square) * self.count / 2 <= _SEARCH_RATIO * floor:
-            self.calendar, (self.frequencies, self.waves, self.residuals) = fixed, state
+            self.fixed, (self.frequencies, self.waves, self.residuals) = fixed, state
 
     def _try(self, frequency: float, ratio: float, refine: bool = False) -> bool:
         """Add a frequency if it is distinct, affordable and strong."""
@@ -121,16 +129,18 @@ class _Lines:
         for _ in range(3 * refine):
             self._refine()
         power = (before - self.residual_square) * self.count / 2
-        if power > ratio * _background(self._periodogram(), self.frequencies[-1] * self.span):
+        # One band may be low by chance, and a search would find it.
+        bins = self.frequencies[-1] * self.span * (np.array([0.7, 1, 1.4]) if refine else 1)
+        if power > ratio * _background(self._periodogram(), bins).max():
             return True
         self.frequencies, (self.waves, self.residuals) = kept, state
         return False
 
     def _fit(self, frequencies: Array) -> None:
-        design = wave_columns(self.times, 1 / frequencies)
-        self.frequencies = frequencies
-        self.waves = fit_waves(design, np.full(len(frequencies), 1e-6), self.values, self.seen)
-        self.residuals = self.seen * (self.values - design @ self.waves)
+        self.frequencies, periods = frequencies, 1 / frequencies
+        penalties = np.full(len(periods), 1e-6)
+        self.waves = fit_waves(self.times, periods, penalties, self.values, self.seen)
+        self.residuals = self.seen * (self.values - wave_values(self.times, periods, self.waves))
 
     def _refine(self) -> None:
         """One Gauss-Newton step on the frequencies that the calendar does not give."""
@@ -140,9 +150,9 @@ class _Lines:
         some = slice(max(1, 2**16 // len(self.times)))
         slopes = cosines[:, None] * odd[some] - sines[:, None] * even[some]
         slopes *= (2 * np.pi * self.times[:, None] * self.seen[:, some])[:, :, None]
-        slopes = slopes.reshape(-1, len(self.frequencies))[:, self.calendar :]
+        slopes = slopes.reshape(-1, len(self.frequencies))[:, self.fixed :]
         step = np.linalg.lstsq(slopes.T @ slopes, slopes.T @ self.residuals[:, some].ravel())[0]
-        step = np.r_[np.zeros(self.calendar), step].clip(-0.25 / self.span, 0.25 / self.span)
+        step = np.r_[np.zeros(self.fixed), step].clip(-0.25 / self.span, 0.25 / self.span)
         self._fit(self.frequencies + step)
 
     def _periodogram(self, padding: int = 1) -> Array:
@@ -159,7 +169,7 @@ def _background(power: Array, bins: Array) -> Array:
     while edges[-1] < len(power):
         edges.append(edges[-1] + min(max(6, edges[-1] // 3), 32 + len(power) // 64))
     edges[max(len(edges) - 2, 1) :] = [len(power)]
-    bands = list(zip(edges, edges[1:]))
+    bands = list(pairwise(edges))
     # The median of exponential variables is ln 2 times their mean.
     levels = [np.sort(power[a:b])[(b - a) // 2] / np.log(2) + 1e-30 for a, b in bands]
     places, logs = np.log([(a + b - 1) / 2 for a, b in bands]), np.log(levels)

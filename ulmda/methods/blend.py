@@ -1,4 +1,4 @@
-"""The forecast of `auto` and `spacetime`: several forecasts, weighed at each lead by past errors."""
+"""The forecast of `auto` and `spacetime`: several forecasts, weighed by their past errors."""
 
 from dataclasses import replace
 
@@ -22,6 +22,7 @@ from ulmda.methods.dynamics import Dynamics, promising
 from ulmda.methods.extrapolation import noise_level, screened, tune_extrapolator
 
 _ERROR_MEMORY = 24
+_STEADY = [NAMES.index("climatology"), NAMES.index("anomaly")]
 
 
 class Blend(Forecaster):
@@ -85,7 +86,7 @@ class Blend(Forecaster):
     ) -> tuple[Array, Array]:
         """The mean and the variance, each (time, points)."""
         leads = leads_since(state["seen"], times)
-        mean = give_way(state, leads, members, blend)
+        mean = give_way(state, leads, members[_STEADY], blend)
         # Errors are at first like a point's latest ones, and in the end like its climate.
         lost = self.skill.share_lost(leads)
         activity = self.skill.activity(state["recent"].ravel())
@@ -106,7 +107,7 @@ class Blend(Forecaster):
         """Take in one row: note the error of its forecast, and filter."""
         times = np.concatenate([news.times, state["now"] + WATCHED])
         members, blend = self._weighed(state, times)
-        file_forecasts(state, times[1:], members[:2, 1:], blend[1:])
+        file_forecasts(state, times[1:], members[_STEADY, 1:], blend[1:])
         (mean,), (variance,) = self._forecast(state, news.times, members[:, :1], blend[:1])
         usual = self.skill.forecast(news.times - state["seen"])
         values = self.panel.follow(state, news)
@@ -142,10 +143,11 @@ def _fit(method: Method, record: Record, horizon: int) -> Blend:
     climate = fit_climate(record, search=True)
     steps = int(max(768, 3 * max(climate.periods, default=0)))
     sample, jump = screened(record.sample(2**18, steps=steps))
-    axes, noise_std = stencil_axes(record.grid), noise_level(method, sample)
-    if method.noise_std is None:
-        noise_std = min(noise_std, noise_ceiling(sample, axes))
-    bare = Panel(climate, climate.variance**0.5 or 1.0)
+    bare, axes = Panel(climate, climate.variance**0.5 or 1.0), stencil_axes(record.grid)
+    noise_std = method.noise_std
+    if noise_std is None:
+        along_time = bare.scale * noise_level([bare.as_anomalies(block) for block in sample])
+        noise_std = min(along_time, noise_ceiling(sample, axes))
 
     def trained(blocks: list[Block], rungs: dict[str, int]) -> Panel:
         """With the members that are wanted for some rungs of the ladder."""
@@ -174,7 +176,7 @@ def _fit(method: Method, record: Record, horizon: int) -> Blend:
         name=type(method).__name__.lower(),
         panel=replace(trained(sample, needed), jump=jump),
         weights=weights,
-        skill=replace(skill, forecast=weights.continued(skill.forecast, skill.climatology)),
+        skill=replace(skill, forecast=weights.continued(skill)),
         spread=spread,
         points=tile_points(len(record.times)),
         horizon=horizon,

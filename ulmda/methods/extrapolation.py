@@ -1,5 +1,6 @@
 """The forecast of `pointwise`: the ULM along time, continued by a polynomial or evaluated ahead."""
 
+import math
 from dataclasses import fields, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from ulmda.fields import Array, Block, Estimate, Record
 from ulmda.forecasting.chebyshev import Choices, tune
 from ulmda.forecasting.extrapolator import LONGEST_REACH, Extrapolator
 from ulmda.forecasting.feed import largest_jump, new_feed, take_in, without_spikes
-from ulmda.forecasting.leads import LADDER, columns, leads_since, persistence_errors, variance
+from ulmda.forecasting.leads import LADDER, columns, leads_since, persistence_errors
 from ulmda.forecasting.rehearsal import rehearse
 from ulmda.forecasting.spread import Skill
 from ulmda.forecasting.waves import fit_climate
@@ -67,8 +68,8 @@ class Extrapolation(Forecaster):
 
 def fit_extrapolation(method: Pointwise, record: Record, horizon: int) -> Extrapolation:
     sample, jump = screened(record.sample(SAMPLE))
-    noise_std, changes = noise_level(method, sample), persistence_errors(sample, rungs=1)
-    climate = fit_climate(record)
+    noise_std = noise_level(sample) if method.noise_std is None else method.noise_std
+    climate, changes = fit_climate(record), persistence_errors(sample, rungs=1)
     fitted = Extrapolation(
         extrapolator=tune_extrapolator(method, sample, noise_std),
         skill=Skill(changes, changes, changes, noise_std),
@@ -82,9 +83,10 @@ def fit_extrapolation(method: Pointwise, record: Record, horizon: int) -> Extrap
         return Skill.of(np.array(squares), changes, climate.variance, noise_std)
 
     skill = measured(fitted)
-    # A polynomial is followed until it misses by more than two random values differ.
-    lost = skill.forecast(LADDER) > np.maximum(skill.persistence(LADDER), 2 * variance(sample))
-    reach = min(LADDER[max(lost.argmax() - 1, 0)] if lost.any() else LONGEST_REACH, LONGEST_REACH)
+    # A polynomial is held about half-way to the lead at which persistence would beat it.
+    beaten = skill.forecast(LADDER) > skill.persistence(LADDER)
+    crossing = LADDER[beaten.argmax()] if beaten.any() else LADDER[-1]
+    reach = min(math.ceil(0.6 * crossing), len(record.times), LONGEST_REACH)
     scale = skill.one_step**0.5 or fitted.extrapolator.scale
     tuned = replace(fitted.extrapolator, reach=reach, scale=scale, noise=skill.noise_share)
     fitted = fitted.model_copy(update={"extrapolator": tuned})
@@ -99,9 +101,7 @@ def tune_extrapolator(method: Method, sample: list[Block], noise_std: float) -> 
     return Extrapolator(tune(sample, choices), choices.memory, scale, share)
 
 
-def noise_level(method: Method, sample: list[Block]) -> float:
-    if method.noise_std is not None:
-        return method.noise_std
+def noise_level(sample: list[Block]) -> float:
     block = max(sample, key=lambda part: np.isfinite(part.values).sum())
     return float(np.nan_to_num(Pointwise().smoother(Record.of(block)).noise_std))
 
