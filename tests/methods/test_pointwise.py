@@ -85,6 +85,7 @@ def test_units_and_offsets_do_not_matter(scale, offset):
     [
         pytest.param(WAVE, id="wave"),
         pytest.param(np.sin(TIMES), id="fast wave"),
+        pytest.param(WAVE + np.sin(TIMES * np.pi / 2), id="cycle of four steps"),
         pytest.param((300 + WAVE).astype("f4"), id="float32"),
         pytest.param(TIMES / 100, id="ramp"),
         pytest.param(np.sign(np.sin(TIMES / 30)), id="square wave"),
@@ -96,6 +97,13 @@ def test_a_clean_series_is_not_blurred(values):
     mean, std, _ = analyse(values)
     assert mean.dtype == std.dtype == values.dtype
     np.testing.assert_allclose(mean, values, rtol=0, atol=1e-4 * values.std())
+
+
+def test_a_fast_cycle_is_not_taken_for_noise():
+    truth = 3 * WAVES + np.sin(TIMES * np.pi / 2)[:, None]
+    mean, _, smoother = analyse(truth + 0.1 * noise(truth.shape))
+    assert rms(mean - truth) < 0.11
+    assert smoother.noise_std < 0.2
 
 
 def test_short_gaps_in_a_rough_series_are_filled_as_well_as_by_a_line():

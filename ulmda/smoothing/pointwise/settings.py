@@ -31,7 +31,7 @@ class Settings:
 
     @property
     def own_noise(self) -> bool:
-        return self.noise_per_roughness is not None
+        return self.prior.free_noise and self.noise_per_roughness is not None
 
     def start(self, series: Series) -> Array:
         noise = np.full(len(series.count), min(self.noise_std, 1e100) ** 2)

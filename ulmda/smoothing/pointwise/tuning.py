@@ -26,6 +26,7 @@ from ulmda.smoothing.pointwise.sampling import Observations, thin
 from ulmda.smoothing.pointwise.search import line_search
 from ulmda.smoothing.pointwise.series import Series
 from ulmda.smoothing.pointwise.settings import Settings
+from ulmda.smoothing.pointwise.whiteness import unpredictable_share
 
 _FIRST_LENGTH = 4.0
 _ROUGHER: tuple[FormName, ...] = ("matern-1", "matern-1/2")
@@ -51,7 +52,7 @@ def tune(
     fit = search.first(prior, length or _FIRST_LENGTH, noise_std)
     plain = form is not None or length is not None or C is not None
     if not plain:
-        fit = search.with_rougher_kernel(search.with_companion(fit))
+        fit = search.with_white_noise(search.with_rougher_kernel(search.with_companion(fit)))
     found = search.settings(search.without_noise(search.descend(fit, STEP / 3), plain))
     noise_std = found.noise_std if noise_std is None else noise_std
     return replace(found, noise_std=noise_std, length=length or found.length)
@@ -118,6 +119,20 @@ class _Search:
                 break
             fit = better
         return fit
+
+    def with_white_noise(self, fit: _Fit) -> _Fit:
+        """Lower the noise level to what cannot be predicted, and hold it there."""
+        if not fit.prior.free_noise:
+            return fit
+        share = max(
+            unpredictable_share(part, np.exp(point[NOISE]))
+            for part, point in zip(self.parts, fit.points)
+        )
+        if share == 1:
+            return fit
+        held = fit.moved(np.log(share + 1e-30) * ALONG[NOISE]).under(free_noise=False)
+        short = held.placed(LENGTH, 0).placed(ODDS, -np.inf).under(companion=None)
+        return self.with_companion(self.descend(short._replace(own_length=False)))
 
     def without_noise(self, fit: _Fit, plain: bool) -> _Fit:
         """Stay on the observations, unless they give evidence of noise."""
