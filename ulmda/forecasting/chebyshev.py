@@ -16,11 +16,11 @@ from ulmda.forecasting.leads import columns, fill_gaps
 from ulmda.learning.kernels import Gaussian, Matern
 
 MEMORY = 48
-_LENGTHS = (1.5, 3.0, 6.0, 12.0, 24.0, 48.0)
+_LENGTHS = (1.5, 3.0, 6.0, 8.5, 12.0, 17.0, 24.0, 48.0)
 _CS = (*10.0 ** np.arange(-3, 5.1, 0.5), 1e6, 1e8)
 # Filters by how much they amplify the variance of noise: from steady to quick.
 _AGILITY = (0.12, 0.35, 1.0, 2.5)
-_WINDOWS = 4000
+_WINDOWS = 12_000
 
 
 @dataclass(frozen=True)

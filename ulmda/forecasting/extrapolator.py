@@ -17,12 +17,14 @@ from ulmda.forecasting.chebyshev import Filter
 
 LONGEST_REACH = 128
 _ERROR_MEMORY = 24
+_HANDICAP = 1.1
+"""On the errors of all filters but the one that did best overall, which chance should not unseat."""
 _FILTERS = 5
 Five = tuple[Any, Any, Any, Any, Any]
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}}
-# These loops allocate nothing, and counting references would cost more than their arithmetic.
-_compiled = numba.njit(cache=True, nogil=True, _nrt=False, **_OPTIONS)
-_inlined = numba.njit(forceinline=True, _nrt=False, **_OPTIONS)
+# These loops allocate nothing, and counting references (_nrt) would cost more than their sums.
+_OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}, "_nrt": False}
+_compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_inlined = numba.njit(forceinline=True, **_OPTIONS)
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,10 @@ class Extrapolator:
         }
         state["errors"][:, : len(self.filters)] = 1
         # All but a point's last observations would be forgotten anyway.
-        seen = np.isfinite(values)
-        needed = self.memory + 3 * _ERROR_MEMORY
-        later = np.zeros(points, int)
-        for end in range(len(times), 0, -needed):
-            rows = slice(max(end - needed, 0), end)
-            present = seen[rows].sum(axis=0)
-            seen[rows] &= later < needed
-            later += present
-        rows_used = seen.any(axis=1)
-        self.advance(state, times[rows_used], np.where(seen[rows_used], values[rows_used], np.nan))
+        seen, needed = np.isfinite(values), self.memory + 3 * _ERROR_MEMORY
+        seen &= np.cumsum(seen[::-1], axis=0, dtype=np.int32)[::-1] <= needed
+        rows = seen.any(axis=1)
+        self.advance(state, times[rows], np.where(seen[rows], values[rows], np.nan))
         return state
 
     def advance(self, state: State, times: Array, values: Array) -> None:
@@ -207,7 +203,7 @@ def _advance(
                 for which in range(_FILTERS):
                     square = min((value - expected[which]) ** 2, 1e30) + 1e-12
                     errors[point, which] *= 1 - 1 / _ERROR_MEMORY
-                    errors[point, which] += square / _ERROR_MEMORY
+                    errors[point, which] += square * (_HANDICAP if which else 1.0) / _ERROR_MEMORY
             kept = max(size - steps, 0)
             for place in range(kept):
                 window[point, place] = window[point, np.uint64(place + steps)]

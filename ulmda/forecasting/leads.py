@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ulmda.fields import Array, Block
 
@@ -50,9 +49,10 @@ class ErrorCurve:
         known = [(float(h), float(e)) for h, e in zip(LADDER, squares) if np.isfinite(e)]
         return cls(*zip(*known or [(1.0, unknown)]))
 
-    def __call__(self, leads: ArrayLike) -> Array:
+    def __call__(self, leads: Array | Sequence[float] | float) -> Array:
         """Interpolated. Past the last lead, errors that still grew go on growing."""
-        squares, beyond = np.interp(leads, *self._table), np.divide(leads, self.leads[-1])
+        squares: Array = np.asarray(np.interp(leads, *self._table))
+        beyond = np.divide(leads, self.leads[-1])
         return squares * np.maximum(beyond, 1) ** self._growth if (beyond > 1).any() else squares
 
     @cached_property

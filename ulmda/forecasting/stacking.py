@@ -57,7 +57,7 @@ def _confidence(gains: Array, times: Array, lead: int) -> float:
     if total <= 0 or count == 1:
         return 0.5 * (total > 0)
     deviations = np.bincount(batches, gains / total - 1 / len(gains))
-    scatter = deviations @ deviations + 2 * max(deviations[1:] @ deviations[:-1], 0)
+    scatter = deviations @ deviations + 2 * np.maximum(deviations[1:] @ deviations[:-1], 0)
     # Student's t squared, over its degrees of freedom; then the fall of its density there.
     evidence = 1 / (scatter * count + 1e-12)
     return float(1 - (1 + evidence) ** ((1 - count) / 2))

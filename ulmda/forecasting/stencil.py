@@ -30,7 +30,7 @@ def stencil_axes(grid: Grid) -> tuple[int, ...]:
 def neighbours(grid: Grid, axes: tuple[int, ...]) -> Array:
     """Flat indices (1 + neighbours, points), the point itself first. It stands in past an edge."""
     index = np.arange(grid.size, dtype=np.int32).reshape(grid.shape)
-    table = [index]
+    table: list[Array] = [index]
     if axes and grid.positions is not None:
         table += [index[..., nearest] for nearest in _nearest(grid.positions).T]
     else:
@@ -46,7 +46,7 @@ def _nearest(positions: Array) -> Array:
     from scipy.spatial import KDTree
 
     places = np.nan_to_num(positions)
-    found = KDTree(places).query(places, _STATIONS + 1)[1][:, 1:]
+    found = KDTree(places).query(places, range(2, _STATIONS + 2))[1]
     return np.where(found < len(places), found, np.arange(len(places))[:, None])
 
 
@@ -79,7 +79,7 @@ class Stencil:
         """From blocks of anomalies; None if they hold too little."""
         parts = [_cases(block, axes, _ROWS // len(sample)) for block in sample]
         folds = [[np.concatenate(field) for field in zip(*fold)] for fold in zip(*parts)]
-        counts = sum(np.isfinite(targets).sum(axis=0) for _, targets in folds)
+        counts = np.sum([np.isfinite(targets).sum(axis=0) for _, targets in folds], axis=0)
         reached = np.flatnonzero(counts[:most_rungs] >= _FEWEST_ROWS)
         rungs: list[Array] = []
         for rung in range(reached.max(initial=-1) + 1):

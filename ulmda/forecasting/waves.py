@@ -54,6 +54,14 @@ def _some_series(values: Array) -> Array:
 class _Lines:
     """A growing set of frequencies, with the residuals of their least-squares fit."""
 
+    frequencies: Array
+    waves: Array
+    residuals: Array
+    from_calendar: int
+    """How many of the first frequencies the calendar gave."""
+    fixed: int
+    """How many of them may not be refined."""
+
     def __init__(self, times: Array, values: Array) -> None:
         self.times = times - (times[0] + times[-1]) / 2
         self.slots = np.rint(times - times[0]).astype(int)

@@ -35,7 +35,7 @@ class LastValue(_Baseline):
     def smooth(self, block: Block) -> Estimate:
         """The last observation so far, and the first one before there is any."""
         seen = np.isfinite(block.values)
-        rows = np.indices(seen.shape, sparse=True)[0]
+        rows = np.arange(len(seen)).reshape(-1, *[1] * (seen.ndim - 1))
         source = np.maximum.accumulate(np.where(seen, rows, seen.argmax(axis=0)), axis=0)
         mean = np.take_along_axis(block.values, source, axis=0)
         return self._estimate(mean, abs(block.times[rows] - block.times[source]))

@@ -112,13 +112,12 @@ class Blend(Forecaster):
         usual = self.skill.forecast(news.times - state["seen"])
         values = self.panel.follow(state, news)
         score_forecasts(state, news.times[0], values[0])
-        miss, noise = values[0] - mean, self.skill.noise
+        miss = values[0] - mean
         if self.skill.one_step:
             ratio = np.square(miss) / np.maximum(usual, self.skill.one_step)
             change = (ratio - state["recent"].ravel()) / _ERROR_MEMORY
             state["recent"] += np.where(np.isnan(change), 0, change).reshape(state["recent"].shape)
-        if news.weights is not None:
-            noise = noise / news.weights.ravel()
+        noise = self.skill.noise / (1.0 if news.weights is None else news.weights.ravel())
         trust = noise / (noise + variance + 1e-300)
         first = np.isnan(mean)
         filtered = np.where(first, 0, trust * miss), np.where(first, noise, trust * variance)
