@@ -1,9 +1,11 @@
 """A model's numbers with their uncertainty, from which terms that do not matter can be dropped."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ulmda.dynamics.terms import Term
 from ulmda.dynamics.transition import Transition
 from ulmda.fields import Array
 
@@ -37,13 +39,15 @@ class Belief:
     mean: Array
     covariance: Array
 
-    def pruned(self, significance: float = 0.0, most: int | None = None) -> Transition:
+    def pruned(
+        self, significance: float = 0.0, most: int | None = None, spared: Sequence[Term] = ()
+    ) -> Transition:
         """Set the least certain coefficient to zero, adjust the other numbers, and repeat.
 
-        At most `most` remain, each at least `significance` standard deviations from zero.
+        Besides the `spared`, at most `most` remain, each `significance` deviations from zero.
         """
         mean, covariance = self.mean.copy(), self.covariance.copy()
-        kept, dropped = list(range(len(self.model.terms))), []
+        kept, dropped = [k for k, term in enumerate(self.model.terms) if term not in spared], []
         while len(kept) > 1:
             scores = mean[kept] ** 2 / covariance.diagonal()[kept].clip(1e-100)
             if scores.min() >= significance**2 and len(kept) <= (most or len(kept)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ulmda.dynamics.refinement import QUIETEST, refine, tune_error
+from ulmda.dynamics.refinement import QUIETEST, next_noise, refine, tune_error
 from ulmda.dynamics.regression import Tendencies, choose_stepping, first_transition
 from ulmda.dynamics.runs import run_filter
 from ulmda.dynamics.tracker import Tracker
@@ -17,7 +17,8 @@ from ulmda.fields import Array, Block, Estimate, Region, compact_shape
 
 PATCH = 1200
 """The most grid points on which the model is refined and its filter tuned."""
-REFINING_STEPS, TUNING_VALUES = 2000, 2**17
+VALUES, MOST_STEPS = 2**18, 2000
+"""Of the stretch that serves for that."""
 GLOBAL = 48
 """The most grid points that are filtered without localisation."""
 
@@ -111,15 +112,19 @@ def _patch(land: Array) -> Region:
 
 
 def _improved(tracker: Tracker, block: Block, tendencies: Tendencies, choices: Choices) -> Tracker:
-    steps = max(2 * TUNING_VALUES // tracker.land.size, 120)
-    block = block.cut(tendencies.liveliest(min(steps, REFINING_STEPS)))
-    tracker = refine(tracker, block, find_noise=choices.noise_std is None)
+    steps = min(VALUES // tracker.land.size, MOST_STEPS)
+    # The best model error shows only once the filter has settled.
+    needed = math.ceil(40 + 16 * tracker.time_scale)
+    block = block.cut(tendencies.liveliest(max(steps, needed)))
+    find_noise = choices.noise_std is None
+    tracker = refine(tracker, block, find_noise)
     if choices.model_error is None:
-        run = tune_error(tracker, block.cut(slice(0, max(steps // 2, 120))))
+        run = tune_error(tracker, block.cut(slice(0, max(steps // 2, needed))))
     else:
-        settled = block.cut(slice(0, math.ceil(60 + 10 * tracker.time_scale)))
-        run = run_filter(replace(tracker, model_error=choices.model_error), settled)
-    return replace(run.tracker, spread=run.spread)
+        tracker = replace(tracker, model_error=choices.model_error)
+        run = run_filter(tracker, block.cut(slice(0, needed)))
+    noise_std = next_noise(run) if find_noise else tracker.noise_std
+    return replace(run.tracker, spread=run.spread, noise_std=noise_std)
 
 
 def _widened(whole: Tracker, rough: Tracker, tuned: Tracker) -> Tracker:

@@ -54,7 +54,7 @@ def refine(tracker: Tracker, block: Block, find_noise: bool) -> Tracker:
             best.tracker,
             model=trusted.belief(pace).pruned(SIGNIFICANCE if best is run and not early else 0),
             model_error=best.tracker.model_error / easing,
-            noise_std=_next_noise(best) if find_noise else tracker.noise_std,
+            noise_std=next_noise(best) if find_noise else tracker.noise_std,
         )
         if settled:
             return tracker
@@ -65,7 +65,7 @@ def refine(tracker: Tracker, block: Block, find_noise: bool) -> Tracker:
     return tracker if last.lead_over(best) > -2 else best.tracker
 
 
-def _next_noise(run: Run) -> float:
+def next_noise(run: Run) -> float:
     used = run.tracker.noise_std
     return min(max(run.noise_std, used / 2, QUIETEST * run.tracker.model.scale), 2 * used)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ulmda.dynamics.belief import Belief, numbers
 from ulmda.dynamics.halo import Edge
-from ulmda.dynamics.terms import Term, features, monomials, reach_of, usable_rows
+from ulmda.dynamics.terms import Term, cross, features, monomials, reach_of, usable_rows
 from ulmda.dynamics.transition import Transition
 from ulmda.errors import InputError
 from ulmda.fields import Array, Region
@@ -30,7 +30,7 @@ BATCH = 8192
 C = 100.0
 """Of the ULM, for states of unit variance: it only keeps unexcited directions still."""
 SUBSTEPS = (1, 2, 3, 4, 6, 8, 12, 16)
-FEWER_TERMS = (12, 24, 36, 48, 60, 96, 160)
+FEWER_TERMS = (15, 28, 41, 55, 96, 160)
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,8 @@ def strongest_terms(model: Transition, fit: Solution, sample: Tendencies) -> Tra
     """The fewest terms that do nearly as well as all: a plane has too many to refine."""
     root = np.insert(fit.root, len(model.terms), 0.0, axis=0)
     belief, error = Belief(model, numbers(model), root @ root.T), sample.error(model)
-    fewer = (belief.pruned(most=count) for count in FEWER_TERMS)
+    # Smoothing hides weak diffusion from the regression, but the filter will find it.
+    fewer = (belief.pruned(most=count, spared=cross(len(model.edges))) for count in FEWER_TERMS)
     return next((each for each in fewer if sample.error(each) < 1.025 * error), model)
 
 
@@ -145,15 +146,13 @@ def choose_family(scaled: Tendencies, reach: int | None, degree: int | None) -> 
 def regress(scaled: Tendencies, terms: Sequence[Term]) -> Solution:
     """The ULM for two targets: the change, and minus its Laplacian. Any `implicit` mixes them."""
     rows = _rows(scaled, reach_of(terms), ROWS_PER_TERM * len(terms))
-    axes = scaled.states.ndim - 1
-    centre = (0,) * axes
-    cross = [(offset,) for offset in product((-1, 0, 1), repeat=axes) if np.abs(offset).sum() == 1]
-    mixture = np.array([[1, len(cross)], *[[0, -1]] * len(cross)])
+    nearest = cross(scaled.states.ndim - 1)
+    mixture = np.array([[1, len(nearest) - 1], *[[0, -1]] * (len(nearest) - 1)])
     equations = NormalEquations()
     batches = -(-len(rows) // BATCH)
     for batch in range(batches):
         part = rows[batch::batches]
-        targets = features(scaled.changes, part, [(centre,), *cross]) @ mixture
+        targets = features(scaled.changes, part, nearest) @ mixture
         sample = features(scaled.states, part, terms), targets, np.ones(len(part))
         equations.add(*sample)
     return equations.solve(C, *sample)

@@ -12,14 +12,19 @@ from ulmda.dynamics.tracker import Tracker, evenly_spaced
 from ulmda.ensemble.smoother import Window
 from ulmda.fields import Array, Block, Estimate
 
-KEPT = 6
+KEPT = 8
 """Times in the smoother's window."""
+CAUTION = 3e-4
+"""The share, for each step of lag, by which the smoother's std is too wide in twin experiments.
+
+Adaptive inflation errs on the high side at every step, and the smoother counts all of it as error.
+"""
 
 
 def useful_lag(tracker: Tracker) -> int:
     """The steps until chaos or the model's error has cut the tie between two times."""
     memory = (tracker.spread / tracker.model_error) ** 2 if tracker.model_error else math.inf
-    return math.ceil(max(KEPT, min(6 * tracker.time_scale, memory)))
+    return math.ceil(max(KEPT, min(10 * tracker.time_scale, 2 * memory)))
 
 
 def smooth(tracker: Tracker, block: Block, lag: int) -> Estimate:
@@ -39,6 +44,7 @@ def smooth(tracker: Tracker, block: Block, lag: int) -> Estimate:
         for past in range(max(ready, 0), len(anchors) if anchor == anchors[-1] else ready + 1):
             window.release(past, mean[anchors[past]], std[anchors[past]])
     _bridge(tracker, anchors, mean, std)
+    std /= 1 + CAUTION * min(lag, 10 * tracker.time_scale)
     return Estimate(mean[rows].reshape(block.values.shape), std[rows].reshape(block.values.shape))
 
 

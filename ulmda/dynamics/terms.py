@@ -16,6 +16,12 @@ def stencil(reach: int, axes: int) -> list[Offset]:
     return list(product(range(-reach, reach + 1), repeat=axes))
 
 
+def cross(axes: int) -> list[Term]:
+    """The linear terms of the point, and then of its nearest neighbours."""
+    offsets = sorted(stencil(1, axes), key=np.count_nonzero)
+    return [(offset,) for offset in offsets[: 1 + 2 * axes]]
+
+
 def monomials(reach: int, degree: int, axes: int) -> list[Term]:
     """Every product of 1 to `degree` neighbours. On a plane, the only cube is the point's own."""
     offsets = stencil(reach, axes)

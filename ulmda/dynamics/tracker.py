@@ -79,7 +79,7 @@ class Tracker:
         members = scatter(guess, model.level, spread, self.members, rng)
         state = cycle.start(members)
         # The filter's own first inflation suits a fast system, and takes long to come down.
-        state["control"][0] = 0.06 / self.time_scale
+        state["control"][0] = 0.04 / self.time_scale
         return state
 
 

@@ -39,7 +39,8 @@ def vary(model: Transition, tendencies: Tendencies, land: Array) -> Variation:
     model = replace(model, gain=share * model.gain, forcing=forcing * (model.gain > 0))
     excess = np.where(poor, residuals.var(axis=0) - usual, 0.0).clip(0)
     pattern = np.where(poor, usual, missed) / missed[inner].mean()
-    return Variation(model, np.sqrt(pattern), np.sqrt(excess))
+    # Smoothing flattens quiet regions, and their errors with them.
+    return Variation(model, np.sqrt(0.9 * pattern + 0.1), np.sqrt(excess))
 
 
 def local_forcing(residuals: Array, inner: Array) -> Array:

@@ -14,7 +14,9 @@ from ulmda.methods.pointwise import Pointwise
 FEWEST_STEPS = 100
 SHORTEST_AXIS = 8
 MOST_POINTS = 2**16
-PROMISING_GAIN = 0.2
+PROMISING_GAIN = 0.1
+MOST_VALUES_UNASKED = 2**23
+"""A filter takes microseconds a value, which `auto` spends only on a record up to this size."""
 
 
 def obstacle(record: Record) -> str | None:
@@ -38,7 +40,7 @@ def obstacle(record: Record) -> str | None:
 
 def promising(record: Record) -> bool:
     """Whether learning the transition may be worth its cost. It takes milliseconds."""
-    if obstacle(record):
+    if len(record.times) * record.grid.size > MOST_VALUES_UNASKED or obstacle(record):
         return False
     block = record.sample(2**16, patches=1, steps=512)[0]
     return nonlinear_gain(block.values.squeeze()) > PROMISING_GAIN
