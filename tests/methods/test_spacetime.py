@@ -85,6 +85,15 @@ def test_clean_data_is_not_blurred(truth, options):
     assert rms(errors[np.isnan(values)]) < 0.15
 
 
+def test_small_levels_do_not_drown_in_large_ones():
+    units = np.geomspace(1, 1e-6, 4)[:, None, None]
+    truth = waves((30, 4, 16, 16), (2, 0.7, 2, 2))
+    values = (truth + 0.2 * noise(truth.shape)) * units
+    values[noise(truth.shape, 2) > 0.5] = np.nan
+    errors = smooth(block_of(values)).mean / units - truth
+    assert max(rms(errors[:, level]) for level in range(4)) < 0.12
+
+
 def test_constant_series_stay_constant(truth):
     values = truth + 0.3 * noise(truth.shape)
     values[:, 4:9] = 0.25
@@ -119,6 +128,15 @@ def test_a_cycle_carries_on_through_a_long_gap():
     values = truth + 0.5 * noise(truth.shape)
     values[600:700] = np.nan
     assert rms((smooth(block_of(values)).mean - truth)[600:700]) < 0.25 * rms(truth)
+
+
+def test_a_daily_cycle_with_its_own_map_fills_clouds():
+    shape = (120, 24, 24)
+    cycle = np.sin(np.arange(120) * np.pi / 4)[:, None, None] * waves(shape[1:], 1.5)
+    truth = waves(shape, (5, 3, 3)) + 3 * cycle
+    gaps = waves(shape, (3, 5, 5), seed=2) > 0.5
+    values = np.where(gaps, np.nan, truth + 0.5 * noise(shape))
+    assert rms((smooth(block_of(values)).mean - truth)[gaps]) < 0.25 * rms(truth)
 
 
 def test_error_bars_grow_to_the_spread_in_a_long_gap():

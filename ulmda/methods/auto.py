@@ -52,7 +52,7 @@ class AutoSmoother(Smoother):
 class Auto(Pointwise):
     """It has the options of `pointwise`. Giving `kernel`, `length` or `C` chooses that method."""
 
-    def smoother(self, record: Record) -> AutoSmoother:
+    def smoother(self, record: Record) -> AutoSmoother:  # type: ignore[override]
         free = record.grid.size > 1 and (self.kernel, self.length, self.C) == (None,) * 3
         pointwise = Pointwise(**self.shared_with(Pointwise)).smoother(record)
         candidates: dict[str, Smoother] = {"pointwise": pointwise}

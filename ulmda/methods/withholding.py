@@ -30,7 +30,7 @@ def withhold(seen: Array, rng: np.random.Generator) -> Array:
         if np.count_nonzero(hidden) >= wanted:
             break
     else:
-        chance = (wanted - np.count_nonzero(hidden)) / max(np.count_nonzero(seen), 1)
+        chance = (wanted - np.count_nonzero(hidden)) / max(int(seen.sum()), 1)
         hidden |= seen & (rng.random(seen.shape, np.float32) < chance)
     return hidden & (seen & ~hidden).any(axis=0)
 

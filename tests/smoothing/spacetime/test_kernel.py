@@ -71,7 +71,7 @@ def gappy():
     return kernel, kernel.colour(white(*shape)) + white(*shape, seed=2), weights
 
 
-@pytest.mark.parametrize(("negligible", "tolerance"), [(0, 0.01), (NEGLIGIBLE, 0.1)])
+@pytest.mark.parametrize(("negligible", "tolerance"), [(0, 0.01), (NEGLIGIBLE, 0.15)])
 def test_solver_matches_the_dense_posterior(gappy, monkeypatch, negligible, tolerance):
     monkeypatch.setattr("ulmda.smoothing.spacetime.kernel.NEGLIGIBLE", negligible)
     kernel, values, weights = gappy

@@ -30,7 +30,8 @@ def log_activity(problem: Problem, kernel: Kernel, solution: Solution, twin: Twi
         return (energy - usual) / (usual + 0.02 * usual.mean())
 
     found, chance = surplus(solution.filled), surplus(twin.filled)
-    real = 1 - np.vdot(chance, chance) / max(np.vdot(found, found), np.vdot(chance, chance), 1e-9)
+    # The twin has no lively regions, so it shows how much of the variation is chance.
+    real = 1 - min(float(np.vdot(chance, chance)) / (float(np.vdot(found, found)) + 1e-9), 1)
     signal_share = np.vdot(band**2, kernel.signal) / np.vdot(band**2, total)
     return np.log(np.clip(1 + found * (real / signal_share), np.exp(-REACH), np.exp(REACH)))
 

@@ -64,7 +64,7 @@ class Waves:
         if not self.periodic:
             return fft.idct(coefficients, n=self.size, axis=axis, norm="ortho")
         scaled = coefficients * _column(1 / self._norms(), coefficients, axis)
-        return fftpack.irfft(scaled, n=self.size, axis=axis, overwrite_x=True)
+        return fftpack.irfft(scaled, self.size, axis, overwrite_x=True)  # type: ignore[arg-type]
 
     def variance(self, spectrum: Array, axis: int) -> Array:
         return spectrum.mean(axis=axis, keepdims=True)
@@ -148,7 +148,7 @@ class Basis:
         counts = []
         for index in range(worth.ndim):
             by_mode = worth.sum(axis=tuple(set(range(worth.ndim)) - {index}))
-            counts.append(max(1, np.count_nonzero(np.cumsum(by_mode[::-1]) > budget)))
+            counts.append(max(1, int(np.sum(np.cumsum(by_mode[::-1]) > budget))))
         shorter = [axis.first(count) for axis, count in zip(self.axes, counts)]
         return Basis(shorter), tuple(slice(count) for count in counts)
 

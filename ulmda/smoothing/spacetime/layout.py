@@ -72,7 +72,7 @@ def _space_axes(grid: Grid, wanted: Array, steps: int) -> tuple[list[Axis], Arra
     places = np.argwhere(wanted)
     if grid.positions is None and len(places) <= min(FEW_POINTS, steps // 4) and grid.shape:
         return [scattered(places)], index[wanted]
-    axes = []
+    axes: list[Axis] = []
     for number, (size, periodic) in enumerate(zip(grid.shape, grid.periodic)):
         used = np.unique(places[:, number])
         if grid.positions is not None and number == len(grid.shape) - 1:

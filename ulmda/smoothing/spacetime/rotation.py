@@ -27,6 +27,7 @@ def learn_modes(kernel: Kernel, filled: Array, lost: Array, cells: Cells) -> Ker
             )
             weights = _importance(prior, kernel.noise, in_space=axis > 0)
             turn = _rotation(lines, prior, kernel.noise, weights, cells.members[axis])
+            turn = turn if axis else _in_time_order(turn)
             axes[axis] = replace(old, modes=turn @ old.modes)
             fields = [along(turn, field, axis) for field in fields]
             signal = along(turn**2, signal, axis)
@@ -49,18 +50,24 @@ def _importance(signal: Array, noise: float, in_space: bool) -> Array:
 def _rotation(
     lines: list[Array], signal: Array, noise: float, weights: Array, bands: Array
 ) -> Array:
-    """Eigenvectors of the summed covariance of the rows of `lines`, shrunk towards its diagonal."""
+    """Eigenvectors of the summed covariance of the rows of `lines`, shrunk towards the prior."""
     expected = (signal + noise) * weights
     weighted = [rows * np.sqrt(weights) for rows in lines]
     covariance = np.sum([rows @ rows.T for rows in weighted], axis=0, dtype=float)
-    variances = np.diag(covariance).copy()
-    expected *= (variances / expected.sum(axis=1)).astype(np.float32)[:, None]
-    scores = covariance**2 / ((expected @ expected.T).astype(float) + 1e-35)
-    np.fill_diagonal(scores, 1)
+    prior = np.diag(expected.sum(axis=1, dtype=float))
+    expected *= (np.diag(covariance) / np.diag(prior)).astype(np.float32)[:, None]
+    chance = (expected @ expected.T) * (1 + np.eye(len(prior))) + 1e-35
+    scores = (covariance - prior) ** 2 / chance
     # James and Stein's factor for each pair of bands, less what chance alone would give.
     pairs = np.outer(bands.sum(axis=1), bands.sum(axis=1))
     pooled = bands @ scores @ bands.T / (pairs + 1.3 * np.sqrt(2 * pairs))
     evidence = np.maximum(bands.T @ pooled @ bands, scores / CONVINCING)
-    covariance *= 1 - 1 / np.maximum(evidence, 1)
-    np.fill_diagonal(covariance, variances)
+    covariance += (prior - covariance) / np.maximum(evidence, 1)
     return np.ascontiguousarray(np.linalg.eigh(covariance)[1].T[::-1], np.float32)
+
+
+def _in_time_order(turn: Array) -> Array:
+    """From slow to fast, as fine scales need, except that a strong cycle moves forward."""
+    ranks = np.arange(len(turn))
+    frequencies = turn**2 @ ranks
+    return turn[np.argsort(np.minimum(frequencies, 3 * ranks + frequencies / len(turn)))]

@@ -10,6 +10,7 @@ from ulmda.smoothing.spacetime.activity import adapt, log_activity
 from ulmda.smoothing.spacetime.axes import Basis
 from ulmda.smoothing.spacetime.error_bars import posterior_variance
 from ulmda.smoothing.spacetime.layout import Layout
+from ulmda.smoothing.spacetime.scaling import standardise
 from ulmda.smoothing.spacetime.tuning import Problem, tune
 
 STEPS, TWIN_STEPS = 28, 10
@@ -65,12 +66,21 @@ class _Posterior:
     ) -> None:
         self._layout = Layout.of(block.times, block.grid, wanted.reshape(block.grid.shape))
         self._rng = np.random.default_rng(seed)
-        standard, centre, self._scale = _standardise(block.values.reshape(seen.shape), seen)
+        # A noise level that is given holds for every slice, so they must share one scale.
+        standard, centre, scale = standardise(
+            block.values, seen.reshape(block.values.shape), not noise_std
+        )
+        centre, self._scale = (
+            np.broadcast_to(x, block.grid.shape).ravel() for x in (centre, scale)
+        )
         weights, typical = _relative_weights(block.weights, seen)
-        box = map(self._layout.pack, (standard, weights, np.broadcast_to(wanted, seen.shape)))
+        box = map(
+            self._layout.pack,
+            (standard.reshape(seen.shape), weights, np.broadcast_to(wanted, seen.shape)),
+        )
         self._problem = problem = Problem(*box)
         del standard, weights, box
-        unit = float(self._scale) * typical**0.5
+        unit = float(np.median(scale)) * typical**0.5
         noise = None if noise_std is None else min(noise_std / unit, 1e4) ** 2
 
         white = self._white()
@@ -94,18 +104,6 @@ class _Posterior:
 
     def _white(self) -> Array:
         return self._rng.standard_normal((2, *self._problem.values.shape), np.float32)
-
-
-def _standardise(values: Array, seen: Array) -> tuple[Array, float, np.floating]:
-    """Single-precision anomalies of unit variance, their centre, and their scale."""
-    observed = values[seen].astype(float)
-    centre = float(observed.mean())
-    observed -= centre
-    largest = np.abs(observed).max()
-    scale = largest * (observed / largest).std() if largest else abs(centre) or 1.0
-    standard = np.zeros(seen.shape, np.float32)
-    standard[seen] = observed / scale
-    return standard, centre, values.dtype.type(scale)
 
 
 def _relative_weights(weights: Array | None, seen: Array) -> tuple[Array, float]:

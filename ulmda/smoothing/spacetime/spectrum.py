@@ -19,7 +19,7 @@ NOISE_PREFERENCE = 0.003
 """A flat spectrum fits as signal or as noise. This much likelihood per value makes it noise."""
 LEAST_NOISE = 1e-8
 """As a share of the variance: single precision resolves no less."""
-MOST_LOG_NOISE = 10.0
+MOST_LOG_NOISE, MOST_LOG_FACTOR = 10.0, 80.0
 
 
 class Cells:
@@ -128,7 +128,7 @@ class Spectrum:
         freedom = self.cells.counts / 2
 
         def cost(logs: Array) -> float:
-            if logs[-1] > MOST_LOG_NOISE:
+            if logs[-1] > MOST_LOG_NOISE or np.abs(logs).max() > MOST_LOG_FACTOR:
                 return math.inf
             expected = self._terms(logs).sum(axis=0) + self._noise(logs)
             misfit = freedom @ (np.log(expected) + power / expected)
