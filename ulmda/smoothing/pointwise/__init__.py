@@ -50,7 +50,7 @@ def smooth(settings: Settings, times: Array, values: Array, weights: Array | Non
     own = _directions(settings.own_length and prior.free_length, settings.own_noise)
     if own:
         point = prior.refine(series, point, own)
-    mean, std, misfit = prior.posterior(series, point)
+    mean, std, misfit = prior.posterior(series, point, values.dtype == np.float32)
 
     if len(own) < prior.free_length + prior.free_noise:
         odd = np.flatnonzero(series.tunable & _unlike_the_sample(series, misfit, settings))
@@ -60,8 +60,8 @@ def smooth(settings: Settings, times: Array, values: Array, weights: Array | Non
             better, *retuned = _retune(settings, Series.of(times, observed, trusted), point[:, odd])
             mean[:, odd[better]], std[:, odd[better]], point[:, odd[better]] = retuned
 
-    size, shape, kind = values[0].size, values.shape, values.dtype
-    mean, std = (array[:, :size].astype(kind, copy=False).reshape(shape) for array in (mean, std))
+    size = values[0].size
+    mean, std = (array[:, :size].reshape(values.shape) for array in (mean, std))
     return Smoothed(mean, std, np.exp(point[NOISE, :size] / 2), np.exp(point[LENGTH, :size]))
 
 

@@ -201,8 +201,8 @@ def _smooth(
     gains: Array,
     trail: Array,
     sources: Array,
-    mean: Array,
-    std: Array,
+    doubles: tuple[Array, Array],
+    singles: tuple[Array, Array],
     column: int,
 ) -> None:
     zero, adjoint, information = _zeros(moments)
@@ -225,8 +225,12 @@ def _smooth(
             repeats += 1
         filtered, pull = load(trail, (t, 0), (zero, zero))
         adjoint, estimate = _smooth_mean(adjoint, entries, gain, filtered, pull, prior)
-        store(mean, (t, column), estimate)
-        store(std, (t, column), spread)
+        if len(doubles[0]):
+            store(doubles[0], (t, column), estimate)
+            store(doubles[1], (t, column), spread)
+        else:
+            store(singles[0], (t, column), estimate)
+            store(singles[1], (t, column), spread)
 
 
 @njit(cache=True, nogil=True)
@@ -238,18 +242,20 @@ def sweep(
     moments: Numbers,
     poles: Numbers,
     wanted: Array,
-    mean: Array,
-    std: Array,
+    doubles: tuple[Array, Array],
+    singles: tuple[Array, Array],
     scores: Array,
 ) -> None:
-    """Filter the wanted panels of WIDTH columns, and smooth them too if `mean` has rows.
+    """Filter the wanted panels of WIDTH columns, and smooth them too if there is room for it.
 
-    `variances` multiply the noise, and have no rows if they are all 1. `scores` receives the
-    misfit in its second row and, unless smoothing, the log determinant in its first.
+    The mean and std go to `doubles` or to `singles`, whichever has rows: one compiled function
+    thus serves both types. `variances` multiply the noise, and have no rows if they are all 1.
+    `scores` receives the log determinant, unless smoothing, and the misfit.
     """
-    gains = aligned(len(mean), (len(moments) + 3) * WIDTH)
-    trail = aligned(len(mean), 2 * WIDTH)
-    sources = np.empty(len(mean), np.int64)
+    rows = max(len(doubles[0]), len(singles[0]))
+    gains = aligned(rows, (len(moments) + 3) * WIDTH)
+    trail = aligned(rows, 2 * WIDTH)
+    sources = np.empty(rows, np.int64)
     zero = lanes(0.0)
     for panel in range(len(wanted)):
         if not wanted[panel]:
@@ -268,4 +274,4 @@ def sweep(
         )
         store(scores, (0, at), determinant)
         store(scores, (1, at), misfit)
-        _smooth(steps[: len(mean)], prior, moments, poles, gains, trail, sources, mean, std, at)
+        _smooth(steps[:rows], prior, moments, poles, gains, trail, sources, doubles, singles, at)

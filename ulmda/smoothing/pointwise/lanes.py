@@ -148,10 +148,14 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
 
 @_instruction
 def store(_: Any, array: Any, index: Any, content: Any) -> Any:
-    """The reverse of `load`."""
+    """The reverse of `load`. Single lanes may also go into float32."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> None:
-        builder.store(values[2], _address(context, builder, signature, values), align=8)
+        numbers = values[2]
+        if array.dtype == types.float32:
+            numbers = builder.fptrunc(numbers, ir.VectorType(ir.FloatType(), WIDTH))
+        address = _address(context, builder, signature, (*values[:2], numbers))
+        builder.store(numbers, address, align=4)
 
     return types.void(array, index, content), generate
 

@@ -25,6 +25,8 @@ STRETCH = ALONG[LENGTH] + ALONG[COMPANION]
 _SHORTEST = np.log([[0.5], [1.0]])
 _TINY = 1e-280
 STEP = 0.35
+_NO_DOUBLES = (np.empty((0, 0)),) * 2
+_NO_SINGLES = (np.empty((0, 0), np.float32),) * 2
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,23 @@ class Prior:
 
     def cost(self, series: Series, point: Array, wanted: Array | None = None) -> Array:
         """Minus twice the log likelihood of each series, up to a constant."""
-        nothing = np.empty((0, 0))
-        scores, variance = self._sweep(series, point, wanted, nothing, nothing)
+        scores, variance = self._sweep(series, point, wanted)
         return np.where(series.tunable, scores.sum(axis=0) + series.count * np.log(variance), 0)
 
-    def posterior(self, series: Series, point: Array) -> tuple[Array, Array, Array]:
+    def posterior(
+        self, series: Series, point: Array, single: bool = False
+    ) -> tuple[Array, Array, Array]:
         """The mean, the standard deviation, and each series' sum of squared scaled innovations.
 
-        The mean overwrites `series.values`, which are still in the cache when it is written.
+        In double precision the mean overwrites `series.values`, which are then in the cache.
         """
-        mean, std = series.values, aligned(*series.values.shape)
-        scores, _ = self._sweep(series, point, None, mean, std)
+        rows, columns = series.values.shape
+        if single:
+            mean, std = aligned(2 * rows, columns // 2).view(np.float32).reshape(2, rows, columns)
+            scores, _ = self._sweep(series, point, singles=(mean, std))
+        else:
+            mean, std = series.values, aligned(rows, columns)
+            scores, _ = self._sweep(series, point, doubles=(mean, std))
         return mean, std, scores[1]
 
     def log_C(self, series: Series, point: Array) -> Array:
@@ -89,7 +97,12 @@ class Prior:
         return point
 
     def _sweep(
-        self, series: Series, point: Array, wanted: Array | None, mean: Array, std: Array
+        self,
+        series: Series,
+        point: Array,
+        wanted: Array | None = None,
+        doubles: tuple[Array, Array] = _NO_DOUBLES,
+        singles: tuple[Array, Array] = _NO_SINGLES,
     ) -> tuple[Array, Array]:
         point = self.bounded(series, point)
         length, companion, odds, noise, _ = np.exp(point)
@@ -101,7 +114,7 @@ class Prior:
         wanted = np.ones(len(scale), bool) if wanted is None else wanted
         panels = np.max(wanted.reshape(-1, WIDTH), axis=1)
         observations = series.steps, series.values, series.variances
-        kalman.sweep(*observations, priors, moments, shape.poles, panels, mean, std, scores)
+        kalman.sweep(*observations, priors, moments, shape.poles, panels, doubles, singles, scores)
         return scores, variance
 
     def _variance(self, series: Series, point: Array) -> Array:
