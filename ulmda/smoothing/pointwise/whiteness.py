@@ -30,7 +30,7 @@ def unpredictable_share(series: Series, noise: Array) -> float:
         return 1.0
     windows, count = np.where(whole[..., None], windows, 0)[enough], whole[enough].sum()
     # The last entry of the triangular factor is the norm of the least-squares residual.
-    residuals = np.linalg.qr(windows, mode="r")[:, -1, -1]
+    residuals = np.asarray(np.linalg.qr(windows, mode="r"))[:, -1, -1]
     freedom = count - _ORDER * len(windows)
     share = float(residuals @ residuals / freedom)
     # Second differences tell whether these windows merely happen to be quiet ones.
