@@ -53,7 +53,7 @@ def cases(folder: Path) -> None:
         ours, *others = map(rmsd, errors)
         print(
             f"{path.stem:16} {row(ours, '7.4g')} | {row(ours / np.minimum(*others), '.2f')} |",
-            row(100 * rmsd(inside) ** 2, ".0f"),
+            row(100 * rmsd(inside) ** 2, ".1f"),
         )
 
 

@@ -192,8 +192,13 @@ def test_tides_carry_on():
 
 def test_the_blend_gives_way_when_the_data_changes_its_ways():
     values = np.r_[red(400, 0), red(400, 1, 1)]
-    ours, last = (scores(name, values, values, [1, 5], 400)[0] for name in ("auto", "persistence"))
-    assert (ours < 1.1 * last).all()
+    ours, last = (scores(name, values, values, [1, 5], 400) for name in ("auto", "persistence"))
+    assert (ours[0] < 1.1 * last[0]).all()
+
+
+def test_error_bars_follow_a_change_at_longer_leads():
+    values = np.r_[red((400, 8), 0.5), red((400, 8), 0.99, 1)]
+    assert scores("auto", values, values, [8], 400)[1][0] > 0.85
 
 
 def test_past_errors_rank_the_forecasts():

@@ -18,7 +18,7 @@ from ulmda.forecasting.chebyshev import Filter
 LONGEST_REACH = 128
 _ERROR_MEMORY = 24
 _HANDICAP = 1.1
-"""On the errors of all filters but the one that did best overall, which chance should not unseat."""
+"""On the errors of all but the filter that did best overall, which chance should not unseat."""
 _FILTERS = 5
 Five = tuple[Any, Any, Any, Any, Any]
 # These loops allocate nothing, and counting references (_nrt) would cost more than their sums.

@@ -51,19 +51,23 @@ def _nearest(positions: Array) -> Array:
 
 
 def regressors(past: Past, table: Array) -> Array:
-    """(..., points, columns): own averages, the neighbours', and local means three points away."""
-    own, near = past.departures, table[1:].T
+    """(..., columns, points): own averages, the neighbours', and local means three points away."""
+    own, near = past.departures.swapaxes(-1, -2), table[1:]
     if not near.size:
         return own
-    shared, fresh = own[..., _SHARED], past.freshness[..., None]
-    here = shared[..., None, :]
-    differences = (shared.take(near, axis=-2) - here) * fresh.take(near, axis=-2)
-    local_means = shared + differences.sum(axis=-2) / len(table)
-    direction = np.arange(near.shape[1])
-    far = near[near[near, direction], direction]
-    distant = (local_means.take(far, axis=-2) - here) * fresh.take(far, axis=-2)
-    parts = (part.reshape(*own.shape[:-1], -1) for part in (own, differences, distant))
-    return np.concatenate(list(parts), axis=-1)
+    shared, fresh = own.take(_SHARED, axis=-2), past.freshness[..., None, :]
+
+    def seen_from_here(field: Array, others: Array) -> Array:
+        differences = field.take(others, axis=-1)
+        differences -= shared[..., None, :]
+        differences *= fresh.take(others, axis=-1)
+        return differences
+
+    close = seen_from_here(shared, near)
+    far = np.take_along_axis(near, np.take_along_axis(near, near, 1), 1)
+    distant = seen_from_here(shared + close.sum(axis=-2) / len(table), far)
+    shape = (*own.shape[:-2], -1, own.shape[-1])
+    return np.concatenate([own, close.reshape(shape), distant.reshape(shape)], axis=-2)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ class Stencil:
 
     def predict(self, past: Past, table: Array) -> Array:
         """Departures (rungs, points) from the mean."""
-        return self._matrix @ regressors(past, table).T
+        return self._matrix @ regressors(past, table)
 
     @cached_property
     def _matrix(self) -> Array:
@@ -138,6 +142,6 @@ def _cases(block: Block, axes: tuple[int, ...], count: int) -> list[tuple[Array,
             np.put(ahead, *pairs(times, lead))
             later = ahead[rows[row]]
             targets[:, rung] = np.where(later, values[later, point] - past.mean[row, point], np.nan)
-    design = regressors(past, neighbours(block.grid, axes))[row, point]
+    design = regressors(past, neighbours(block.grid, axes))[row, :, point]
     folds = np.array_split(np.argsort(rows[row], kind="stable"), _FOLDS)
     return [(design[fold], targets[fold]) for fold in folds]

@@ -2,6 +2,7 @@
 
 The blend's weights are fixed by the past. At a few leads and points its forecasts are kept until
 they can be scored, and it gives way to a baseline as far as that has clearly been doing better.
+Its error bars follow the same scores.
 """
 
 import numpy as np
@@ -27,19 +28,22 @@ def new_watch(observed: Array) -> State:
         "products": np.zeros((len(WATCHED), 3, 3)),
         "scored": np.zeros(len(WATCHED)),
         "yields": np.zeros((2, len(WATCHED))),
+        # The squared errors that were promised, and by how much those that came exceeded them.
+        "promised": np.zeros((slots, len(points))),
+        "surprises": np.zeros((2, len(WATCHED))),
+        "widening": np.ones(len(WATCHED)),
     }
 
 
-def file_forecasts(state: State, due: Array, baselines: Array, blend: Array) -> None:
-    """Keep forecasts (..., WATCHED, points) for the times `due`."""
-    slots, points = _slots(due), state["watched"]
-    state["due"][slots] = due
-    state["pending"][slots, :2] = baselines[:, :, points].swapaxes(0, 1)
-    state["pending"][slots, 2] = blend[:, points]
+def file_forecasts(state: State, due: Array, forecasts: Array, squares: Array) -> None:
+    """Keep forecasts (3, WATCHED, watched points), and the blend's expected squared errors."""
+    slots = _slots(due)
+    state["due"][slots], state["promised"][slots] = due, squares
+    state["pending"][slots] = forecasts.swapaxes(0, 1)
 
 
-def score_forecasts(state: State, time: float, values: Array) -> None:
-    """Score those that are due against one row of observations."""
+def score_forecasts(state: State, time: float, values: Array, live: bool) -> None:
+    """Score those that are due. Unless `live`, the fit has seen these values, which flatters it."""
     slots = _slots(time)
     errors = state["pending"][slots] - values[state["watched"]]
     known = np.isfinite(errors[:, 2]) & (abs(state["due"][slots] - time) <= 0.5)[:, None]
@@ -49,16 +53,34 @@ def score_forecasts(state: State, time: float, values: Array) -> None:
     state["products"] = products = keep[:, None, None] * state["products"]
     products += errors @ errors.swapaxes(1, 2)
     state["scored"] = keep * state["scored"] + scored
+    state["yields"] = _yields(products, state["scored"])
+    if live:
+        ratios = np.square(errors[:, 2]).sum(axis=1) / (
+            np.where(known, state["promised"][slots], 0).sum(axis=1) + 1e-300
+        )
+        state["surprises"] = keep * state["surprises"] + [ratios.clip(0, 25), scored]
+        state["widening"] = _widening(*state["surprises"] / WATCHED, known.shape[1])
 
-    # The least-squares step towards each baseline, less a standard error.
+
+def _widening(totals: Array, counts: Array, points: int) -> Array:
+    """The mean ratio at each lead, drawn towards that of the lead before while scores are few."""
+    factors, prior = [1.0], 1 + 8 / points
+    for total, count in zip(totals.tolist(), counts.tolist()):
+        factors.append((total + prior * factors[-1]) / (count + prior))
+    # A calm spell must not close the bars before the next storm.
+    return np.maximum(factors[1:], 0.25)
+
+
+def _yields(products: Array, scored: Array) -> Array:
+    """The least-squares step towards the more useful baseline, less a standard error."""
     own, shared = products[:, 2, 2], products[:, 2, :2].T
     distance = np.maximum(own - 2 * shared + products[:, (0, 1), (0, 1)].T, 1e-9 * own) + 1e-300
-    independent = 1 + 2 * state["scored"] / WATCHED
+    independent = 1 + 2 * scored / WATCHED
     steps = (own - shared) / distance
     left = np.maximum(own - steps * (own - shared), 0)
     steps = (steps - np.sqrt(left / distance / independent)).clip(0, 1)
     gains = steps * (2 * (own - shared) - steps * distance)
-    state["yields"] = steps * (np.arange(2)[:, None] == gains.argmax(axis=0))
+    return steps * (np.arange(2)[:, None] == gains.argmax(axis=0))
 
 
 def give_way(state: State, leads: Array, baselines: Array, blend: Array) -> Array:

@@ -59,72 +59,69 @@ class Blend(Forecaster):
         state["recent"] = np.nan_to_num(self._wildness(state), nan=1).reshape(history.grid.shape)
         state["filtered"] = np.array([state["last"], np.full_like(state["last"], self.skill.noise)])
         for row in range(len(history.times) - unread, len(history.times)):
-            self._step(state, history.cut(slice(row, row + 1)))
+            self._step(state, history.cut(slice(row, row + 1)), live=False)
         return state
 
     def advance(self, state: State, block: Block) -> State:
         for row in range(len(block.times)):
             news = block.cut(slice(row, row + 1))
-            self.panel.learn(state, news, self._step(state, news))
+            self.panel.learn(state, news, self._step(state, news, live=True))
         return state
 
     def predict(self, state: State, times: Array) -> Estimate:
-        mean, variance = self._forecast(state, times, *self._weighed(state, times))
+        mean, variance = _adjusted(state, *self._forecast(state, times))
         shape = (len(times), *state["recent"].shape)
         return Estimate(mean.reshape(shape), np.sqrt(variance).reshape(shape))
 
     def past_errors(self, state: State) -> dict[str, Array]:
         return self.skill.past_errors(self.horizon)
 
-    def _weighed(self, state: State, times: Array) -> tuple[Array, Array]:
-        """The members' forecasts (NAMES, time, points), and their weighted sum."""
-        members = self.panel.forecasts(state, times)
-        return members, (self.weights(leads_since(state["seen"], times)) * members).sum(axis=0)
-
-    def _forecast(
-        self, state: State, times: Array, members: Array, blend: Array
-    ) -> tuple[Array, Array]:
-        """The mean and the variance, each (time, points)."""
-        leads = leads_since(state["seen"], times)
-        mean = give_way(state, leads, members[_STEADY], blend)
+    def _forecast(self, state: State, times: Array) -> tuple[Array, Array, Array]:
+        """Baselines and blend (3, time, points), the variance, and the leads, as first fitted."""
+        leads, members = leads_since(state["seen"], times), self.panel.forecasts(state, times)
+        members[-1] = (self.weights(leads) * members).sum(axis=0)
         # Errors are at first like a point's latest ones, and in the end like its climate.
-        lost = self.skill.share_lost(leads)
         activity = self.skill.activity(state["recent"].ravel())
-        variance = self.skill.variance(leads) * (
-            activity + lost * (self._wildness(state) - activity)
-        )
-        if (leads < 1).any():
-            nearness = (1 - leads).clip(0, 1)
-            mean += nearness * (state["filtered"][0] - mean)
-            variance += nearness * (state["filtered"][1] - variance)
-        return mean, variance
+        activity = activity + self.skill.share_lost(leads) * (self._wildness(state) - activity)
+        return members[[*_STEADY, -1]], self.skill.variance(leads) * activity, leads
 
     def _wildness(self, state: State) -> Array:
         spread = self.panel.climate.spread(state)
         return spread / self.spread if self.spread else spread + 1
 
-    def _step(self, state: State, news: Block) -> Array:
+    def _step(self, state: State, news: Block, live: bool) -> Array:
         """Take in one row: note the error of its forecast, and filter."""
-        times = np.concatenate([news.times, state["now"] + WATCHED])
-        members, blend = self._weighed(state, times)
-        file_forecasts(state, times[1:], members[_STEADY, 1:], blend[1:])
-        (mean,), (variance,) = self._forecast(state, news.times, members[:, :1], blend[:1])
-        usual = self.skill.forecast(news.times - state["seen"])
-        values = self.panel.follow(state, news)
-        score_forecasts(state, news.times[0], values[0])
-        miss = values[0] - mean
+        times, watched = np.concatenate([news.times, state["now"] + WATCHED]), state["watched"]
+        forecasts, variance, leads = self._forecast(state, times)
+        squares = variance[1:, watched] + self.skill.noise
+        file_forecasts(state, times[1:], forecasts[:, 1:, watched], squares)
+        (mean,), (variance,) = _adjusted(state, forecasts[:, :1], variance[:1], leads[:1])
+
+        (values,) = accepted = self.panel.follow(state, news)
+        score_forecasts(state, news.times[0], values, live)
+        miss, recent = values - mean, state["recent"].reshape(-1)
         if self.skill.one_step:
-            ratio = np.square(miss) / np.maximum(usual, self.skill.one_step)
-            change = (ratio - state["recent"].ravel()) / _ERROR_MEMORY
-            state["recent"] += np.where(np.isnan(change), 0, change).reshape(state["recent"].shape)
+            usual = np.maximum(self.skill.forecast(leads[0]), self.skill.one_step)
+            recent += np.where(np.isnan(miss), 0, miss**2 / usual - recent) / _ERROR_MEMORY
         noise = self.skill.noise / (1.0 if news.weights is None else news.weights.ravel())
-        trust = noise / (noise + variance + 1e-300)
-        first = np.isnan(mean)
-        filtered = np.where(first, 0, trust * miss), np.where(first, noise, trust * variance)
-        np.copyto(
-            state["filtered"], (values[0] - filtered[0], filtered[1]), where=np.isfinite(values)
+        trust, first = noise / (noise + variance + 1e-300), np.isnan(mean)
+        filtered = (
+            values - np.where(first, 0, trust * miss),
+            np.where(first, noise, trust * variance),
         )
-        return values
+        np.copyto(state["filtered"], filtered, where=np.isfinite(values))
+        return accepted
+
+
+def _adjusted(state: State, forecasts: Array, variance: Array, leads: Array) -> tuple[Array, Array]:
+    """The mean and variance after the running check, joined to the filtered state at lead 0."""
+    mean = give_way(state, leads, forecasts[:2], forecasts[2])
+    variance = variance * np.interp(leads, WATCHED, state["widening"])
+    if (leads < 1).any():
+        nearness = (1 - leads).clip(0, 1)
+        mean = mean + nearness * (state["filtered"][0] - mean)
+        variance += nearness * (state["filtered"][1] - variance)
+    return mean, variance
 
 
 def fit_blend(method: Method, record: Record, horizon: int) -> Forecaster:
