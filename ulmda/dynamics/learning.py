@@ -116,15 +116,20 @@ def _improved(tracker: Tracker, block: Block, tendencies: Tendencies, choices: C
     # The best model error shows only once the filter has settled.
     needed = math.ceil(40 + 16 * tracker.time_scale)
     block = block.cut(tendencies.liveliest(max(steps, needed)))
-    find_noise = choices.noise_std is None
-    tracker = refine(tracker, block, find_noise)
+    find_noise, ample = choices.noise_std is None, tracker.model_error / 3
+    tracker = refine(tracker, block, find_noise, thorough=choices.model_error is None)
     if choices.model_error is None:
-        run = tune_error(tracker, block.cut(slice(0, max(steps // 2, needed))))
+        run = tune_error(
+            replace(tracker, model_error=ample), block.cut(slice(0, max(steps // 2, needed)))
+        )
     else:
         tracker = replace(tracker, model_error=choices.model_error)
         run = run_filter(tracker, block.cut(slice(0, needed)))
     noise_std = next_noise(run) if find_noise else tracker.noise_std
-    return replace(run.tracker, spread=run.spread, noise_std=noise_std)
+    # Noise added to few members brings sampling error of its own, unless they are localised.
+    noisy = run.tracker.model_error > run.spread / 25 and not tracker.radius
+    members = choices.members or tracker.members * (2 if noisy else 1)
+    return replace(run.tracker, spread=run.spread, noise_std=noise_std, members=members)
 
 
 def _widened(whole: Tracker, rough: Tracker, tuned: Tracker) -> Tracker:

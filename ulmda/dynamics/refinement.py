@@ -19,19 +19,20 @@ EARLY_SHARES = (0.1, 0.15, 0.3)
 WORK = 2**23
 """About the most values times numbers in a round."""
 ROUNDS = 8
-SETTLED = 6.0
-"""The `surprise` below which another round would change little."""
+SETTLED, NEARLY_SETTLED = 2.0, 12.0
+"""The `surprise` below which another round would change nothing, or little."""
 SIGNIFICANCE = 3.5
 QUIETEST = 1e-4
 """The least noise assumed, relative to the field's standard deviation."""
 
 
-def refine(tracker: Tracker, block: Block, find_noise: bool) -> Tracker:
+def refine(tracker: Tracker, block: Block, find_noise: bool, thorough: bool) -> Tracker:
     """Gauss-Newton rounds, on more of the record and with less model error while they succeed."""
     if len(tracker.model.terms) > MOST_TERMS:
-        return replace(tracker, model_error=tracker.model_error / 3)
+        return tracker
     size, inner = tracker.land.size, tracker.inner
     local = size <= MOST_FORCINGS and bool(np.ptp(tracker.model.forcing[inner]))
+    enough = SETTLED if thorough else NEARLY_SETTLED
     best, pace, easing, spent = None, 1.0, 3.0, 0
     for count in range(ROUNDS):
         early = count < len(EARLY_SHARES)
@@ -46,7 +47,7 @@ def refine(tracker: Tracker, block: Block, find_noise: bool) -> Tracker:
             best, trusted, pace = run, derivatives, 1.0
         else:
             pace, easing = pace / 3, 1.0
-        settled = best is run and not early and derivatives.surprise() < SETTLED
+        settled = best is run and not early and derivatives.surprise() < enough
         if not (early or local) and size <= MOST_FORCINGS:
             local = bool(local_forcing(run.increments, inner)[inner].any())
             settled &= not local
@@ -71,12 +72,15 @@ def next_noise(run: Run) -> float:
 
 
 def tune_error(tracker: Tracker, block: Block) -> Run:
-    """Walk the model error by factors of 3. Too little costs more than too much, so lean up."""
+    """Walk the model error by factors of 3, from one that is likely too large.
+
+    From below, the errors are too flat to show the way.
+    """
     first = best = run_filter(tracker, block)
-    for factor, needed in ((3, 0.0), (1 / 3, 1.0)):
-        for _ in range(5):
+    for factor in (1 / 3, 3):
+        for _ in range(4):
             run = run_filter(replace(tracker, model_error=best.tracker.model_error * factor), block)
-            if not run.lead_over(best) > needed:
+            if not run.lead_over(best) > 0:
                 break
             best = run
         if best is not first:

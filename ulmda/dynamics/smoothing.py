@@ -27,11 +27,14 @@ def useful_lag(tracker: Tracker) -> int:
     return math.ceil(max(KEPT, min(10 * tracker.time_scale, 2 * memory)))
 
 
-def smooth(tracker: Tracker, block: Block, lag: int) -> Estimate:
-    """Estimates from the observations up to about `lag` steps later."""
+def smooth(tracker: Tracker, block: Block, lag: int, guess: Array) -> Estimate:
+    """Estimates from the observations up to about `lag` steps later.
+
+    The ensemble starts round `guess`, a rough estimate at the first time.
+    """
     even, rows = evenly_spaced(block)
     cycle, (values, weights) = tracker.filter(), tracker.observations(even)
-    state = tracker.start(cycle, even)
+    state = tracker.start(cycle, Block(even.times[:1], guess[None], block.grid))
     stride = max(1, math.ceil(lag / KEPT))
     anchors = np.append(np.arange(0, len(values) - 1, stride), len(values) - 1)
     mean, std = np.empty((2, *values.shape))

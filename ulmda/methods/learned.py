@@ -67,7 +67,7 @@ class DynamicsSmoother(Learned, Smoother):
         plain = self.pointwise.smooth(block)
         if self.tracker is None:
             return plain._replace(notes=(self._fallback_note(),))
-        learned = smooth(self.tracker, block, self.lag)
+        learned = smooth(self.tracker, block, self.lag, plain.mean[0])
         lost = _lost_times(learned, plain, self.tracker)
         unused = lost.reshape(-1, *[1] * len(block.grid.shape)) | self.tracker.land.reshape(
             block.grid.shape
