@@ -136,7 +136,7 @@ def test_a_daily_cycle_with_its_own_map_fills_clouds():
     truth = waves(shape, (5, 3, 3)) + 3 * cycle
     gaps = waves(shape, (3, 5, 5), seed=2) > 0.5
     values = np.where(gaps, np.nan, truth + 0.5 * noise(shape))
-    assert rms((smooth(block_of(values)).mean - truth)[gaps]) < 0.25 * rms(truth)
+    assert rms((smooth(block_of(values)).mean - truth)[gaps]) < 0.35
 
 
 def test_error_bars_grow_to_the_spread_in_a_long_gap():

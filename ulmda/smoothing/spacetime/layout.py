@@ -30,6 +30,8 @@ def _jumps(times: Array) -> Array:
 @dataclass(frozen=True)
 class Layout:
     axes: tuple[Axis, ...]
+    times: Array
+    """Along the first axis, in any unit."""
     rows: Array
     """The place of each time along the first axis."""
     points: Array
@@ -39,9 +41,9 @@ class Layout:
     @classmethod
     def of(cls, times: Array, grid: Grid, wanted: Array) -> Self:
         """A box that holds every point where `wanted`, of the grid's shape, is true."""
-        time, rows = _time_axis(times)
+        time, places, rows = _time_axis(times)
         space, points = _space_axes(grid, wanted, len(times))
-        return cls((time, *space), rows, points, grid.size)
+        return cls((time, *space), places, rows, points, grid.size)
 
     def pack(self, values: Array) -> Array:
         """From (time, point) to the box, with zeros in added rows."""
@@ -56,15 +58,16 @@ class Layout:
         return values
 
 
-def _time_axis(times: Array) -> tuple[Axis, Array]:
+def _time_axis(times: Array) -> tuple[Axis, Array, Array]:
     if len(times) <= MOST_SCATTERED and not fits_lattice(times):
-        return scattered(times[:, None]), np.arange(len(times))
+        return scattered(times[:, None]), times, np.arange(len(times))
     jumps = np.clip(np.rint(_jumps(times)), 1, len(times)).astype(int)
     while jumps.sum() >= 2 * len(times):  # The longest gaps shrink, to bound the cost.
         jumps = np.minimum(jumps, jumps.max() // 2)
     rows = np.append(0, np.cumsum(jumps))
     size = int(rows[-1]) + 1
-    return line(size if size <= LONGEST_TABLE else fft.next_fast_len(size, real=True)), rows
+    axis = line(size if size <= LONGEST_TABLE else fft.next_fast_len(size, real=True))
+    return axis, np.arange(axis.size), rows
 
 
 def _space_axes(grid: Grid, wanted: Array, steps: int) -> tuple[list[Axis], Array]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ulmda.fields import Array, Block
 from ulmda.smoothing.spacetime.activity import adapt, log_activity
-from ulmda.smoothing.spacetime.axes import Basis
+from ulmda.smoothing.spacetime.axes import Basis, Table
+from ulmda.smoothing.spacetime.cycles import with_cycles
 from ulmda.smoothing.spacetime.error_bars import posterior_variance
 from ulmda.smoothing.spacetime.layout import Layout
 from ulmda.smoothing.spacetime.scaling import standardise
@@ -84,7 +85,7 @@ class _Posterior:
         noise = None if noise_std is None else min(noise_std / unit, 1e4) ** 2
 
         white = self._white()
-        kernel, guess, error = tune(problem, Basis(self._layout.axes), noise, white)
+        kernel, guess, error = tune(problem, _first_basis(self._layout, problem), noise, white)
         solution = problem.solve(kernel, problem.values, guess, STEPS)
         twin = problem.twin(kernel, white, error, TWIN_STEPS)
         self._kernel, self._error = kernel, twin.error
@@ -104,6 +105,14 @@ class _Posterior:
 
     def _white(self) -> Array:
         return self._rng.standard_normal((2, *self._problem.values.shape), np.float32)
+
+
+def _first_basis(layout: Layout, problem: Problem) -> Basis:
+    time, *space = layout.axes
+    if isinstance(time, Table):
+        anomalies = problem.trust * (problem.values - problem.levels(problem.values))
+        time = with_cycles(time, layout.times, anomalies)
+    return Basis([time, *space])
 
 
 def _relative_weights(weights: Array | None, seen: Array) -> tuple[Array, float]:

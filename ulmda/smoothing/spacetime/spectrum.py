@@ -89,7 +89,7 @@ class Spectrum:
     def refit(self, excess: Array) -> None:
         """`excess` is the power of each cell, divided by what is expected now."""
         expected = self._terms(self._logs).sum(axis=0) + self.noise
-        self._maximise(expected * excess + LEAST_NOISE / 10, steps=6)
+        self._maximise(expected * excess + LEAST_NOISE / 10, steps=12)
 
     def _noise(self, logs: Array) -> float:
         noise = math.exp(logs[-1]) if self._given_noise is None else self._given_noise

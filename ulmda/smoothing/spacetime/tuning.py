@@ -49,10 +49,13 @@ class Problem:
         mean = kernel.solve(values, self.weights, guess, steps, self._gaps)
         return Solution(mean, mean + self.trust * (values - mean))
 
+    def levels(self, values: Array) -> Array:
+        return (self.trust * values).sum(axis=0) / np.maximum(self.trust.sum(axis=0), 1e-6)
+
     def first_guess(self, values: Array) -> Array:
         """The mean of each point, plus the mean anomaly of each step or of its neighbours."""
         trust, space = self.trust, tuple(range(1, values.ndim))
-        levels = (trust * values).sum(axis=0) / np.maximum(trust.sum(axis=0), 1e-6)
+        levels = self.levels(values)
         totals, counts = (trust * (values - levels)).sum(axis=space), trust.sum(axis=space)
         known = np.flatnonzero(counts)
         anomalies = np.interp(np.arange(len(values)), known, totals[known] / counts[known])
