@@ -107,8 +107,10 @@ def usable_stamps(numbers: Array, attrs: dict) -> Array:
         usable = inside
     if usable.sum() < 8:
         return usable
-    kept = numbers[usable]
+    kept = numbers if usable.all() else numbers[usable]
     first, middle, last = np.quantile(kept, [0.2, 0.5, 0.8])
+    if max(kept.max() - middle, middle - kept.min()) < 5 * (last - first):
+        return usable
     distance = np.abs(kept - middle) / (last - first or np.inf)
     # A lone early or late reading is believable; one out of sequence, or at the epoch, is not.
     near = distance < 5

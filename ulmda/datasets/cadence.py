@@ -69,8 +69,8 @@ class Cadence:
         else:
             exact, slack = (numbers - self.origin) / self.step, _JITTER
         whole = np.rint(exact)
-        snapped = np.where(np.abs(exact - whole) < slack, whole, exact)
-        return snapped if (snapped[1:] > snapped[:-1]).all() else exact
+        np.copyto(whole, exact, where=abs(exact - whole) >= slack)
+        return whole if (whole[1:] > whole[:-1]).all() else exact
 
     def after(self, number: float, counts: Array) -> Array:
         """The numbers that lie whole `counts` of steps after `number`."""

@@ -65,19 +65,18 @@ class Series:
         )
         self.clock = Clock.of(stamps)
         numbers = self.clock.numbers(stamps.values)
-        rows = np.flatnonzero(
-            usable_stamps(numbers, stamps.attrs if self.clock.form == "numbers" else {})
-        )
-        if not rows.size:
+        usable = usable_stamps(numbers, stamps.attrs if self.clock.form == "numbers" else {})
+        if not usable.any():
             raise InputError(f"the time dimension {self.dim!r} has no valid time")
-        dropped = len(numbers) - len(rows)
+        dropped = len(numbers) - np.count_nonzero(usable)
         if dropped or (numbers[1:] < numbers[:-1]).any():
-            rows = rows[np.argsort(numbers[rows], kind="stable")]
+            rows = np.flatnonzero(usable)[np.argsort(numbers[usable], kind="stable")]
             dataset, numbers = dataset.isel({self.dim: rows}), numbers[rows]
         self.dataset = dataset
-        self.firsts = np.flatnonzero(np.diff(numbers, prepend=-np.inf))
-        self.numbers = numbers[self.firsts]
-        self.repeats = len(numbers) - len(self.firsts)
+        fresh = np.append(True, numbers[1:] > numbers[:-1])
+        self.repeats = len(numbers) - np.count_nonzero(fresh)
+        self.firsts = np.flatnonzero(fresh) if self.repeats else range(len(numbers))
+        self.numbers = numbers[fresh] if self.repeats else numbers
         counts = {
             "missing or wild time stamps left out": dropped,
             "repeated times merged": self.repeats,
@@ -155,7 +154,9 @@ class Series:
             ).data
             weights = weights.clip(1e-12).astype(values.dtype)
         if self.repeats:
-            values, weights = _merge(values, weights, self.firsts, traits.meaning.circle)
+            values, weights = _merge(
+                values, weights, np.asarray(self.firsts), traits.meaning.circle
+            )
         rejected += 0 if flagged is None else flagged.data.sum()
         return Field(name, dims, values, weights, grid, traits, rejected, tuple(notes))
 

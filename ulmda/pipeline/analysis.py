@@ -10,7 +10,7 @@ import numpy as np
 from ulmda.fields import Array, Block, Estimate, Region
 from ulmda.methods.base import Method, Smoother, Tiling
 from ulmda.pipeline.job import Attrs, Job
-from ulmda.pipeline.tiles import Axis
+from ulmda.pipeline.tiles import Axis, fade
 from ulmda.pipeline.transforms import Rules
 from ulmda.smoothing.outliers import Screen
 
@@ -116,17 +116,16 @@ def _in_windows(smoother: Smoother, tiling: Tiling, block: Block) -> Estimate:
     axis = Axis.of(len(block.times), tiling.core[0], tiling.halo[0])
     if len(axis.sizes) == 1:
         return smoother.smooth(block)
-    mean, std = (
-        np.empty((sum(axis.sizes), *block.grid.shape), block.values.dtype) for _ in range(2)
-    )
+    mean, std = (np.empty(block.values.shape, block.values.dtype) for _ in range(2))
     notes: tuple[str, ...] = ()
-    row = 0
+    done = 0
     for start, stop in axis.spans:
-        estimate = smoother.smooth(block.cut(slice(start, stop)))
-        mean[row : row + stop - start], std[row : row + stop - start] = estimate.mean, estimate.std
-        notes, row = notes + estimate.notes, row + stop - start
-    mean = axis.join(mean, 0)
-    std = axis.join(std, 0)
+        estimate, shared = smoother.smooth(block.cut(slice(start, stop))), done - start
+        for whole, piece in ((mean, estimate.mean), (std, estimate.std)):
+            if shared:
+                whole[start:done] = fade(whole[start:done], piece[:shared], 0)
+            whole[done:stop] = piece[shared:]
+        notes, done = notes + estimate.notes, stop
     # A gap that swallows a whole window gets the series' own level and spread.
     blind = np.isnan(mean)
     points = blind.any(axis=0) & ~blind.all(axis=0)

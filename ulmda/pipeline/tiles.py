@@ -54,8 +54,6 @@ class Axis:
         if not self.halo:
             return pieces
         width, ends = 2 * self.halo, np.cumsum(self.sizes).tolist()
-        ramp = np.sin((np.arange(width) + 0.5) * np.pi / (2 * width)) ** 2
-        ramp = ramp.reshape(-1, *(1,) * (pieces.ndim - axis - 1))
 
         def part(array: Any, start: int, stop: int) -> Any:
             return array[(slice(None),) * axis + (slice(start, stop),)]
@@ -63,8 +61,8 @@ class Axis:
         def seam(end: int, start: int) -> Any:
             left, right = part(pieces, end - width, end), part(pieces, start, start + width)
             if isinstance(left, np.ndarray):
-                return _fade(left, right, ramp)
-            return left.map_blocks(partial(_fade, ramp=ramp), right, meta=left._meta)
+                return fade(left, right, axis)
+            return left.map_blocks(partial(fade, axis=axis), right, meta=left._meta)
 
         margin = width if self.periodic else 0
         parts, start = [], margin
@@ -78,10 +76,13 @@ class Axis:
         return np.concatenate([p for p in parts if p.shape[axis]], axis)
 
 
-def _fade(left: Array, right: Array, ramp: Array) -> Array:
+def fade(left: Array, right: Array, axis: int) -> Array:
+    """From `left` at the start of an axis to `right` at its end."""
     if left.dtype.kind != "f":
         return left
-    mixed = left + ramp.astype(left.dtype) * (right - left)
+    width = left.shape[axis]
+    ramp = np.sin((np.arange(width, dtype=left.dtype) + 0.5) * (np.pi / 2 / width)) ** 2
+    mixed = left + ramp.reshape(-1, *(1,) * (left.ndim - axis - 1)) * (right - left)
     return np.where(np.isnan(mixed), np.fmax(left, right), mixed)
 
 
