@@ -36,8 +36,8 @@ def draw_maps(figure: SubFigure, subject: Subject, point: Point) -> None:
     cut = tuple(slice(None) if dim in shown else at for dim, at in zip(field.dims[1:], point))
     x, y = _coordinates(subject, shown, scattered)
     ours, theirs = _snapshots(subject, y) if scattered or len(shown) > 1 else _histories(subject)
-    layers = [(theirs, subject.obs), (ours, field.values)]
-    layers = [(panel, np.asarray(v[(panel.rows, *cut)])) for panel, v in layers if v is not None]
+    sources = [(theirs, subject.obs), (ours, field.values)]
+    layers = [(panel, np.asarray(v[(panel.rows, *cut)])) for panel, v in sources if v is not None]
 
     grid = figure.subplots(1, len(layers) + (subject.std is not None), squeeze=False)[0]
     colours = _colours(np.concatenate([values.ravel() for _, values in layers]), "RdYlBu_r")
