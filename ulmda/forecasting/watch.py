@@ -59,13 +59,13 @@ def score_forecasts(state: State, time: float, values: Array, live: bool) -> Non
             np.where(known, state["promised"][slots], 0).sum(axis=1) + 1e-300
         )
         state["surprises"] = keep * state["surprises"] + [ratios.clip(0, 25), scored]
-        state["widening"] = _widening(*state["surprises"] / WATCHED, known.shape[1])
+        state["widening"] = _widening(state["surprises"] / WATCHED, known.shape[1])
 
 
-def _widening(totals: Array, counts: Array, points: int) -> Array:
+def _widening(surprises: Array, points: int) -> Array:
     """The mean ratio at each lead, drawn towards that of the lead before while scores are few."""
     factors, prior = [1.0], 1 + 8 / points
-    for total, count in zip(totals.tolist(), counts.tolist()):
+    for total, count in surprises.T.tolist():
         factors.append((total + prior * factors[-1]) / (count + prior))
     # A calm spell must not close the bars before the next storm.
     return np.maximum(factors[1:], 0.25)
