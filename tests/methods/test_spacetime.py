@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from ulmda.fields import Block, Grid, Record
 from ulmda.methods.pointwise import Pointwise
-from ulmda.methods.spacetime import COLUMN, WINDOW, Spacetime
+from ulmda.methods.spacetime import COLUMN, WINDOW, Spacetime, patches
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -201,3 +201,9 @@ def test_tiles_are_bounded(shape):
     assert (2 * halo <= core).all()
     assert sides.prod() <= WINDOW
     assert shape[0] * sides[1:].prod() <= max(COLUMN, shape[0])
+
+
+@pytest.mark.parametrize("shape", [(12, 321), (12, 5000), (5, 3, 2000), (600, 900)])
+def test_a_sample_of_a_mesh_has_few_cells_in_each_patch(shape):
+    record = Record.of(block_of(np.zeros(shape), positions=noise((shape[-1], 2))))
+    assert {block.grid.shape[-1] for block in patches(record, 2**17, 128)} == {320}

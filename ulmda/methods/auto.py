@@ -87,6 +87,9 @@ def _sample(record: Record, length: float, whole_grid: bool) -> list[Block]:
     if whole_grid:  # A learned transition steps the whole grid, and its filter must settle.
         values = np.clip(100 * record.grid.size, 4 * SMALLEST_SAMPLE, LARGEST_SAMPLE)
         return record.sample(int(values), patches=1, steps=1)
+    if record.grid.size == 1:
+        return record.sample(SMALLEST_SAMPLE, patches=2)
+    from ulmda.methods.spacetime import patches
+
     values = np.clip(len(record.times) * record.grid.size // 10, SMALLEST_SAMPLE, LARGEST_SAMPLE)
-    steps = np.clip(np.nan_to_num(16 * length), 64, 2048)
-    return record.sample(int(values), patches=2, steps=int(steps))
+    return patches(record, int(values), int(np.clip(np.nan_to_num(16 * length), 64, 2048)))

@@ -71,9 +71,20 @@ def _length(times: Array, field: Array) -> float:
     return float(np.sqrt(np.mean(anomalies**2) / max(np.mean(rates**2), 1e-30)))
 
 
+def patches(record: Record, values: int, steps: int) -> list[Block]:
+    """A sample of about `values` values, in blocks that are no dearer than tiles."""
+    stations = record.grid.shape[-1] if record.grid.positions is not None else 0
+    if stations <= MOST_SCATTERED:
+        return record.sample(values, 2 if values > SAMPLE else 1, steps)
+    steps = min(steps, len(record.times), 256)
+    each = min(steps * MOST_SCATTERED * (record.grid.size // stations), values)
+    count = min(values // each, (stations - 1) // MOST_SCATTERED, 8)
+    return record.sample(count * each, count, steps)
+
+
 class Spacetime(Method):
     def smoother(self, record: Record) -> SpacetimeSmoother:
-        return self.fit(record, record.sample(SAMPLE, patches=2, steps=256))[0]
+        return self.fit(record, patches(record, SAMPLE, 128))[0]
 
     def fit(self, record: Record, sample: list[Block]) -> tuple[SpacetimeSmoother, list[FieldFit]]:
         """The smoother, and its fit to each block of the sample."""

@@ -73,7 +73,7 @@ class _Stage:
         direction = preconditioner * residual
         size = np.vdot(residual, direction)
         for _ in range(steps):
-            if size <= 1e-7 * self.noise * values.size:
+            if size <= 1e-8 * self.noise * values.size:
                 break
             field = basis.synthesise(direction)
             field *= weights
