@@ -25,6 +25,7 @@ FAMILIES = {
 IMPLICIT = (0.0, 0.15, 0.3, 0.45, 0.65, 0.9, 1.3, 2.0)
 WORTHWHILE = 0.95
 """A more elaborate choice must leave at most this share of the squared error."""
+MOST_TERMS = 400
 ROWS_PER_TERM = 400
 BATCH = 8192
 C = 100.0
@@ -128,6 +129,8 @@ def choose_family(scaled: Tendencies, reach: int | None, degree: int | None) -> 
         (reach or r, degree or d) for r, d in FAMILIES[len(shape)] if reach or 3 * r < min(shape)
     ]
     options = [monomials(*family, len(shape)) for family in dict.fromkeys(families)]
+    if len(max(options, key=len)) > MOST_TERMS:
+        raise InputError(f"this reach and degree give more than {MOST_TERMS} terms")
     if len(options) == 1:
         return tuple(options[0])
     rows = _rows(scaled, max(families)[0], 6000 * len(shape) ** 2)

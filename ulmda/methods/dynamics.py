@@ -33,7 +33,7 @@ def obstacle(record: Record) -> str | None:
     steps = np.diff(record.times)
     if np.abs(steps - np.rint(steps).clip(1)).max() > 0.12:
         return "it needs times that lie whole steps apart"
-    if steps.sum() > 4 * len(steps):
+    if steps.clip(max=1000).sum() > 4 * len(steps) + 2000:
         return "it needs observations at a quarter of the steps or more"
     return None
 

@@ -6,9 +6,9 @@ from dataclasses import fields, replace
 import numpy as np
 
 from ulmda.dynamics.learning import Choices, learn
-from ulmda.dynamics.smoothing import useful_lag
+from ulmda.dynamics.smoothing import KEPT, useful_lag
 from ulmda.dynamics.tracker import Tracker, evenly_spaced
-from ulmda.errors import InputError
+from ulmda.errors import InputError, require_memory
 from ulmda.fields import Array, Block, Grid, Record
 from ulmda.methods.base import Forecaster
 from ulmda.methods.dynamics import FEWEST_STEPS, Dynamics, obstacle
@@ -39,7 +39,7 @@ def fit_forecaster(method: Dynamics, record: Record, horizon: int) -> DynamicsFo
     pointwise = fit_extrapolation(method, record, horizon)
     try:
         tracker = _learn(method, record, None)
-        fitted = DynamicsForecaster(pointwise=pointwise, tracker=tracker)
+        fitted = DynamicsForecaster(pointwise=pointwise, tracker=tracker, shape=record.grid.shape)
         block = _stretch(record, tracker)
         theirs = _one_step_errors(pointwise, block)
         _require_better(_one_step_errors(fitted, block), theirs, "the next observations")
@@ -52,6 +52,8 @@ def fit_forecaster(method: Dynamics, record: Record, horizon: int) -> DynamicsFo
 def _learn(method: Dynamics, record: Record, pointwise: PointwiseSmoother | None) -> Tracker:
     if reason := obstacle(record):
         raise InputError(reason)
+    members = method.members or 40
+    require_memory(8 * (KEPT + 12) * members * record.grid.size, f"a filter with {members} members")
     pointwise = pointwise or Pointwise.smoother(method, record)
     block = evenly_spaced(
         _whole_grid(record, min(LEARNING_VALUES // record.grid.size, LEARNING_STEPS))
@@ -63,7 +65,12 @@ def _learn(method: Dynamics, record: Record, pointwise: PointwiseSmoother | None
     weights = None if block.weights is None else block.weights.squeeze()
     block = Block(block.times, block.values.squeeze(), grid, weights)
     choices = Choices(**{key.name: getattr(method, key.name) for key in fields(Choices)})
-    tracker = learn(block, pointwise.smooth(block), pointwise.noise_std, choices)
+    smoothed = pointwise.smooth(block)
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            tracker = learn(block, smoothed, pointwise.noise_std, choices)
+    except (FloatingPointError, np.linalg.LinAlgError):
+        raise InputError("the observations do not determine a model") from None
     return replace(tracker, model=replace(tracker.model, dt=record.step or 1.0))
 
 

@@ -14,10 +14,10 @@ from ulmda.methods.pointwise import PointwiseSmoother
 Summary = dict[str, str | int | float]
 TERMS_SHOWN = 8
 TILE_VALUES = 2**23
-DISAGREEMENT = 4.0
-"""The mean squared distance between the two smoothers, in their own std, that shows a failure."""
-LOST = 1.3
-"""The recent squared one-step error, relative to pointwise's usual one, that shows a failure."""
+DISAGREEMENT = 2.0
+"""The squared distance between the smoothers, in pointwise's variance, that hints at a failure."""
+LOST, MEMORY = 1.2, 1000
+"""A failure: this multiple of pointwise's squared one-step error, over about so many values."""
 _POINTWISE = "pointwise."
 
 
@@ -68,7 +68,7 @@ class DynamicsSmoother(Learned, Smoother):
         if self.tracker is None:
             return plain._replace(notes=(self._fallback_note(),))
         learned = smooth(self.tracker, block, self.lag, plain.mean[0])
-        lost = _lost_times(learned, plain, self.tracker)
+        lost = _lost_times(block, learned, plain, self.tracker)
         unused = lost.reshape(-1, *[1] * len(block.grid.shape)) | self.tracker.land.reshape(
             block.grid.shape
         )
@@ -77,18 +77,25 @@ class DynamicsSmoother(Learned, Smoother):
         return Estimate(mean, std, notes=(note,) if lost.any() else ())
 
 
-def _lost_times(learned: Estimate, plain: Estimate, tracker: Tracker) -> Array:
-    """The times round which the filter is far from the smoother that needs no model."""
-    variance = learned.std**2 + np.square(plain.std, dtype=float) + (0.1 * tracker.noise_std) ** 2
-    distances = np.nan_to_num((learned.mean - plain.mean) ** 2 / variance).clip(max=100)
-    each = distances.reshape(len(distances), -1).sum(axis=1) / np.count_nonzero(~tracker.land)
-    width = math.ceil(tracker.time_scale) + 2
-    padded = np.pad(each, width, mode="reflect")
-    return np.convolve(padded, np.full(2 * width + 1, 1 / (2 * width + 1)), "valid") > DISAGREEMENT
+def _lost_times(block: Block, learned: Estimate, plain: Estimate, tracker: Tracker) -> Array:
+    """The times round which the two smoothers disagree, and the observations blame the model."""
+    width, sea = math.ceil(tracker.time_scale) + 2, ~tracker.land.ravel()
+
+    def running(squares: Array) -> Array:
+        each = np.nansum(squares.reshape(len(squares), -1)[:, sea], axis=1, dtype=float)
+        return np.convolve(np.pad(each, width, "reflect"), np.ones(2 * width + 1), "valid")
+
+    weights = 1.0 if block.weights is None else block.weights
+    # Stein's estimate of the squared error: the misfit, less the noise, plus what was fitted of it.
+    error = (block.values - learned.mean) ** 2 - tracker.noise_std**2 / weights + 2 * learned.std**2
+    expected = np.square(plain.std, dtype=float)
+    apart = running((learned.mean - plain.mean) ** 2) > DISAGREEMENT * running(expected)
+    return apart & (running(error - expected) > 0)
 
 
 class DynamicsForecaster(Learned, Forecaster):
     pointwise: Extrapolation
+    shape: tuple[int, ...] = ()
     usual_error: float = math.inf
     """The mean squared one-step error of `pointwise` against observations."""
 
@@ -110,7 +117,8 @@ class DynamicsForecaster(Learned, Forecaster):
             "error": np.array(0.0),
             "lost": np.array(0),
         }
-        return _filtered(self.tracker, state, recent, math.inf) | plain
+        state = _filtered(self.tracker, state, recent, LOST * self.usual_error)
+        return state | {"lost": np.array(0)} | plain
 
     def advance(self, state: State, block: Block) -> State:
         plain = _prefixed(self.pointwise.advance(_plain(state), block))
@@ -126,7 +134,7 @@ class DynamicsForecaster(Learned, Forecaster):
         if lost or land.any():
             for ours, theirs in zip((mean, std), self.pointwise.predict(_plain(state), times)[:2]):
                 ours[:, land | lost] = theirs.reshape(ours.shape)[:, land | lost]
-        shape = (len(times), *_plain(state)["grid"].shape)
+        shape = (len(times), *self.shape)
         return Estimate(mean.clip(*state["range"]).reshape(shape), std.reshape(shape))
 
     def past_errors(self, state: State) -> dict[str, Array]:
@@ -150,13 +158,10 @@ def _filtered(tracker: Tracker, state: State, block: Block, tolerated: float) ->
         if count := np.count_nonzero(seen):
             low, high = state["range"]
             state["range"] = np.array([min(low, row[seen].min()), max(high, row[seen].max())])
-            # An error that the spread foresaw, as after a gap, is no failure.
-            errors = np.square(row - state["mean"]) - np.minimum(
-                state["std"] ** 2, np.inf if step > 1 else 0
-            )
-            rate = min(count / 1000, 0.1)
+            # Capped, so that an outlier, or the first time after a gap, is no failure.
+            error = min(np.mean((weight * (row - state["mean"]) ** 2)[seen]), 3 * tolerated)
             state["error"] = np.array(
-                (1 - rate) * state["error"] + rate * np.mean((errors * weight)[seen])
+                state["error"] + min(count / MEMORY, 0.1) * (error - state["error"])
             )
             state["lost"] = np.array(state["lost"] + (state["error"] > tolerated))
         cycle.analyse(state, row, weight)
