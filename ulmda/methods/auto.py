@@ -91,5 +91,6 @@ def _sample(record: Record, length: float, whole_grid: bool) -> list[Block]:
         return record.sample(SMALLEST_SAMPLE, patches=2)
     from ulmda.methods.spacetime import patches
 
-    values = np.clip(len(record.times) * record.grid.size // 10, SMALLEST_SAMPLE, LARGEST_SAMPLE)
-    return patches(record, int(values), int(np.clip(np.nan_to_num(16 * length), 64, 2048)))
+    quarter = len(record.times) * record.grid.size // 4
+    values = np.clip(quarter - SMALLEST_SAMPLE, SMALLEST_SAMPLE, LARGEST_SAMPLE)
+    return patches(record, int(values), int(np.clip(np.nan_to_num(8 * length), 64, 2048)))

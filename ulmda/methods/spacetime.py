@@ -75,7 +75,7 @@ def patches(record: Record, values: int, steps: int) -> list[Block]:
     """A sample of about `values` values, in blocks that are no dearer than tiles."""
     stations = record.grid.shape[-1] if record.grid.positions is not None else 0
     if stations <= MOST_SCATTERED:
-        return record.sample(values, 2 if values > SAMPLE else 1, steps)
+        return record.sample(values, min(max(values // SAMPLE, 1), 4), steps)
     steps = min(steps, len(record.times), 256)
     each = min(steps * MOST_SCATTERED * (record.grid.size // stations), values)
     count = min(values // each, (stations - 1) // MOST_SCATTERED, 8)
