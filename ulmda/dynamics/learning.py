@@ -41,7 +41,7 @@ class Choices:
 def learn(block: Block, pointwise: Estimate, noise_std: float, choices: Choices) -> Tracker:
     """From evenly spaced times on a grid without axes of size 1, and their pointwise smoothing."""
     smoothed = _trusted(pointwise, block.values)
-    tendencies, land = Tendencies.of(smoothed), _land(np.isnan(smoothed).all(axis=0))
+    tendencies, land = Tendencies.of(smoothed), _land(smoothed)
     visited = float(np.nanmin(block.values)), float(np.nanmax(block.values))
     model = first_transition(
         smoothed, land, block.grid.periodic, visited, choices.reach, choices.degree
@@ -69,8 +69,9 @@ def _trusted(smoothed: Estimate, values: Array) -> Array:
     return np.where((smoothed.std > limit) & np.isnan(values), np.nan, smoothed.mean)
 
 
-def _land(unseen: Array) -> Array:
+def _land(smoothed: Array) -> Array:
     """Unobserved points that touch another: the equation carries on through one dead sensor."""
+    unseen = np.isfinite(smoothed).sum(axis=0) == 0
     beside = [np.roll(unseen, shift, axis) for axis in range(unseen.ndim) for shift in (-1, 1)]
     return unseen & np.logical_or.reduce(beside)
 

@@ -14,11 +14,6 @@ from ulmda.fields import Array, Block, Estimate
 
 KEPT = 8
 """Times in the smoother's window."""
-CAUTION = 3e-4
-"""The share, for each step of lag, by which the smoother's std is too wide in twin experiments.
-
-Adaptive inflation errs on the high side at every step, and the smoother counts all of it as error.
-"""
 
 
 def useful_lag(tracker: Tracker) -> int:
@@ -47,8 +42,19 @@ def smooth(tracker: Tracker, block: Block, lag: int, guess: Array) -> Estimate:
         for past in range(max(ready, 0), len(anchors) if anchor == anchors[-1] else ready + 1):
             window.release(past, mean[anchors[past]], std[anchors[past]])
     _bridge(tracker, anchors, mean, std)
-    std /= 1 + CAUTION * min(lag, 10 * tracker.time_scale)
+    std *= _calibration(tracker, lag)
     return Estimate(mean[rows].reshape(block.values.shape), std[rows].reshape(block.values.shape))
+
+
+def _calibration(tracker: Tracker, lag: int) -> float:
+    """Two corrections to the std, whose sizes come from twin experiments.
+
+    Adaptive inflation errs on the high side at every step of the lag. And a model's error
+    persists, where the smoother takes it for white noise that averages out.
+    """
+    caution = 3e-4 * min(lag, 10 * tracker.time_scale)
+    persistence = 0.15 * min(12 * tracker.model_error / tracker.spread, 1) if lag else 0
+    return (1 + persistence) / (1 + caution)
 
 
 def _bridge(tracker: Tracker, anchors: Array, mean: Array, std: Array) -> None:

@@ -76,8 +76,8 @@ class Tracker:
         drift = model.scale * np.minimum(age / self.time_scale, 1)
         spread = np.hypot(1.5 * self.noise_std, drift) * ~self.land.ravel()
         rng = np.random.default_rng(self.seed)
-        members = scatter(guess, model.level, spread, self.members, rng)
-        state = cycle.start(members)
+        noise = scatter(np.zeros_like(guess), 0.0, 1.0, self.members, rng)
+        state = cycle.start(np.nan_to_num(guess, nan=model.level) + spread * noise)
         # The filter's own first inflation suits a fast system, and takes long to come down.
         state["control"][0] = 0.04 / self.time_scale
         return state

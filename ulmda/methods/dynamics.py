@@ -60,7 +60,7 @@ class Dynamics(Pointwise):
     save_model: Path | None = None
 
     # Fitting loads the filters and the compiled stepping, which `promising` must not wait for.
-    def smoother(self, record: Record) -> Smoother:
+    def smoother(self, record: Record) -> Smoother:  # type: ignore[override]
         from ulmda.methods.dynamics_fitting import fit_smoother
 
         return fit_smoother(self, record)

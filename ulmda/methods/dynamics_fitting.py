@@ -55,15 +55,8 @@ def _learn(method: Dynamics, record: Record, pointwise: PointwiseSmoother | None
     members = method.members or 40
     require_memory(8 * (KEPT + 12) * members * record.grid.size, f"a filter with {members} members")
     pointwise = pointwise or Pointwise.smoother(method, record)
-    block = evenly_spaced(
-        _whole_grid(record, min(LEARNING_VALUES // record.grid.size, LEARNING_STEPS))
-    )[0]
-    axes = [axis for axis, size in enumerate(record.grid.shape) if size > 1]
-    grid = Grid(
-        *(tuple(each[a] for a in axes) for each in (record.grid.shape, record.grid.periodic))
-    )
-    weights = None if block.weights is None else block.weights.squeeze()
-    block = Block(block.times, block.values.squeeze(), grid, weights)
+    steps = min(LEARNING_VALUES // record.grid.size, LEARNING_STEPS)
+    block = _squeezed(evenly_spaced(_whole_grid(record, steps))[0])
     choices = Choices(**{key.name: getattr(method, key.name) for key in fields(Choices)})
     smoothed = pointwise.smooth(block)
     try:
@@ -72,6 +65,13 @@ def _learn(method: Dynamics, record: Record, pointwise: PointwiseSmoother | None
     except (FloatingPointError, np.linalg.LinAlgError):
         raise InputError("the observations do not determine a model") from None
     return replace(tracker, model=replace(tracker.model, dt=record.step or 1.0))
+
+
+def _squeezed(block: Block) -> Block:
+    values, axes = block.values.squeeze(), zip(block.grid.shape, block.grid.periodic)
+    grid = Grid(values.shape[1:], tuple(periodic for size, periodic in axes if size > 1))
+    weights = None if block.weights is None else block.weights.squeeze()
+    return Block(block.times, values, grid, weights)
 
 
 def _whole_grid(record: Record, steps: int) -> Block:

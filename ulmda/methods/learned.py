@@ -69,9 +69,10 @@ class DynamicsSmoother(Learned, Smoother):
             return plain._replace(notes=(self._fallback_note(),))
         learned = smooth(self.tracker, block, self.lag, plain.mean[0])
         lost = _lost_times(block, learned, plain, self.tracker)
-        unused = lost.reshape(-1, *[1] * len(block.grid.shape)) | self.tracker.land.reshape(
-            block.grid.shape
+        land, rim = (
+            a.reshape(block.grid.shape) for a in (self.tracker.land, self.tracker.rim_error)
         )
+        unused = lost.reshape(-1, *[1] * land.ndim) | land | ((rim > 0) & (plain.std < learned.std))
         mean, std = (np.where(unused, a, b).astype(a.dtype) for a, b in zip(plain[:2], learned[:2]))
         note = f"the learned model lost track at {lost.sum()} times: their estimate is pointwise's"
         return Estimate(mean, std, notes=(note,) if lost.any() else ())
@@ -79,10 +80,10 @@ class DynamicsSmoother(Learned, Smoother):
 
 def _lost_times(block: Block, learned: Estimate, plain: Estimate, tracker: Tracker) -> Array:
     """The times round which the two smoothers disagree, and the observations blame the model."""
-    width, sea = math.ceil(tracker.time_scale) + 2, ~tracker.land.ravel()
+    width, inner = math.ceil(tracker.time_scale) + 2, tracker.inner.ravel()
 
     def running(squares: Array) -> Array:
-        each = np.nansum(squares.reshape(len(squares), -1)[:, sea], axis=1, dtype=float)
+        each = np.nansum(squares.reshape(len(squares), -1)[:, inner], axis=1, dtype=float)
         return np.convolve(np.pad(each, width, "reflect"), np.ones(2 * width + 1), "valid")
 
     weights = 1.0 if block.weights is None else block.weights
