@@ -140,6 +140,8 @@ def test_given_settings_are_used():
     chosen = {"kernel": "matern", "length": 5.0, "C": 2.0, "nodes": 3, "window": 9}
     assert fitted("pointwise", block, **chosen).summary().items() >= chosen.items()
     assert fitted("pointwise", block, extrapolation="direct").summary()["extrapolation"] == "direct"
+    with pytest.raises(ulmda.InputError, match="at most 32"):
+        fitted("pointwise", block, nodes=200)
 
 
 @pytest.mark.parametrize("method", ["pointwise", "auto"])
@@ -199,6 +201,11 @@ def test_the_blend_gives_way_when_the_data_changes_its_ways():
 def test_error_bars_follow_a_change_at_longer_leads():
     values = np.r_[red((400, 8), 0.5), red((400, 8), 0.99, 1)]
     assert scores("auto", values, values, [8], 400)[1][0] > 0.85
+
+
+def test_error_bars_open_when_a_constant_series_starts_to_vary():
+    values = np.r_[np.zeros(50), red(300, 0)]
+    assert scores("auto", values, values, [1], 50)[1][0] > 0.85
 
 
 def test_past_errors_rank_the_forecasts():

@@ -11,11 +11,13 @@ from itertools import product
 
 import numpy as np
 
+from ulmda.errors import InputError
 from ulmda.fields import Array, Block
 from ulmda.forecasting.leads import columns, fill_gaps
 from ulmda.learning.kernels import Gaussian, Matern
 
 MEMORY = 48
+_MOST_NODES = 32
 _LENGTHS = (1.5, 3.0, 6.0, 8.5, 12.0, 17.0, 24.0, 48.0)
 _CS = (*10.0 ** np.arange(-3, 5.1, 0.5), 1e6, 1e8)
 # Filters by how much they amplify the variance of noise: from steady to quick.
@@ -94,6 +96,10 @@ class Choices:
     extrapolation: str | None = None
     nodes: int | None = None
     window: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.nodes or 0) > _MOST_NODES:
+            raise InputError(f"nodes must be at most {_MOST_NODES}: more only magnify rounding")
 
     @property
     def memory(self) -> int:

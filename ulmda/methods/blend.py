@@ -83,7 +83,11 @@ class Blend(Forecaster):
         # Errors are at first like a point's latest ones, and in the end like its climate.
         activity = self.skill.activity(state["recent"].ravel())
         activity = activity + self.skill.share_lost(leads) * (self._wildness(state) - activity)
-        return members[[*_STEADY, -1]], self.skill.variance(leads) * activity, leads
+        variance = self.skill.variance(leads) * activity
+        if not self.skill.one_step:
+            # The history was constant, so only what has come since says how much it can vary.
+            variance += self.panel.climate.spread(state)
+        return members[[*_STEADY, -1]], variance, leads
 
     def _wildness(self, state: State) -> Array:
         spread = self.panel.climate.spread(state)
