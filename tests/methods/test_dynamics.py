@@ -147,6 +147,7 @@ def test_a_plane():
         (lambda: record(noisy(lorenz()[:300, np.random.default_rng(0).permutation(24)])), "better"),
         (lambda: record(np.full((200, 12), 3.0)), "do not change"),
         (lambda: record(np.full((200, 12), np.nan)), "do not change"),
+        (lambda: record(noisy(np.arange(200.0)[:, None] + np.zeros(12))), "drifts"),
         (lambda: record(lorenz()[:, 0]), "one or two dimensions"),
         (lambda: record(lorenz()[:2]), "at least 100 times"),
         (lambda: record(lorenz()[:200], np.arange(200) * 1.5), "whole steps"),
@@ -191,6 +192,14 @@ def test_forecasts_do_not_depend_on_how_the_feed_is_cut_or_on_a_reload(forecaste
     np.testing.assert_array_equal(estimate.mean, reloaded.predict(pieces, times).mean)
     np.testing.assert_array_equal(estimate.std[3:], forecaster.predict(whole, times[3:]).std)
     assert rms(estimate.mean[1] - lorenz()[500]) < 0.4
+
+
+def test_a_spike_does_not_reach_the_forecast(forecaster):
+    values = noisy(lorenz())[:500]
+    values[-1, 3] = 1e4
+    data = block(values)
+    state = forecaster.advance(forecaster.start(data.cut(slice(450))), data.cut(slice(450, 500)))
+    assert rms(forecaster.predict(state, np.array([500.0])).mean - lorenz()[500]) < 0.4
 
 
 def test_long_forecasts_settle_inside_the_range_visited(forecaster):

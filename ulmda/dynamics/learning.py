@@ -42,6 +42,7 @@ def learn(block: Block, pointwise: Estimate, noise_std: float, choices: Choices)
     """From evenly spaced times on a grid without axes of size 1, and their pointwise smoothing."""
     smoothed = _trusted(pointwise, block.values)
     tendencies, land = Tendencies.of(smoothed), _land(smoothed)
+    _refuse_drift(smoothed)
     visited = float(np.nanmin(block.values)), float(np.nanmax(block.values))
     model = first_transition(
         smoothed, land, block.grid.periodic, visited, choices.reach, choices.degree
@@ -67,6 +68,15 @@ def _trusted(smoothed: Estimate, values: Array) -> Array:
         raise InputError("the smoothed observations do not change")
     limit = max(2 * np.median(smoothed.std[known]), 0.3 * smoothed.mean[known].std())
     return np.where((smoothed.std > limit) & np.isnan(values), np.nan, smoothed.mean)
+
+
+def _refuse_drift(smoothed: Array) -> None:
+    """Forecasts are held in the range visited so far, which a field that drifts will leave."""
+    quarters = np.array_split(np.ma.masked_invalid(smoothed), 4)
+    first, last = quarters[0], quarters[-1]
+    shift = np.square(last.mean(axis=0) - first.mean(axis=0))
+    if np.ma.filled(shift.mean() > 4 * (first.var(axis=0) + last.var(axis=0)).mean(), False):
+        raise InputError("the field drifts, and does not come back to the states it has shown")
 
 
 def _land(smoothed: Array) -> Array:

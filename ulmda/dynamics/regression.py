@@ -88,6 +88,8 @@ def first_transition(
     scaled = Tendencies.of((smoothed - offset) / scale)
     terms = choose_family(scaled, reach, degree)
     fit = regress(scaled, terms)
+    if not fit.alpha[:, 0].all():
+        raise InputError("the observations do not determine a model")
     blank = Transition(
         terms, fit.alpha, 0.0 * land, 1.0 - land, (), offset, scale, level, level, visited
     )

@@ -7,6 +7,7 @@ import numpy as np
 from ulmda.dynamics.smoothing import smooth
 from ulmda.dynamics.tracker import LONGEST_GAP, Tracker, whole_steps
 from ulmda.fields import Array, Block, Estimate
+from ulmda.forecasting.feed import new_feed, take_in
 from ulmda.methods.base import Fitted, Forecaster, Smoother, State, Tiling
 from ulmda.methods.extrapolation import Extrapolation
 from ulmda.methods.pointwise import PointwiseSmoother
@@ -18,6 +19,8 @@ DISAGREEMENT = 2.0
 """The squared distance between the smoothers, in pointwise's variance, that hints at a failure."""
 LOST, MEMORY = 1.2, 1000
 """A failure: this multiple of pointwise's squared one-step error, over about so many values."""
+LOCALISED = 0.93
+"""The errors of a localised ensemble's forecasts, relative to its spread, in twin experiments."""
 _POINTWISE = "pointwise."
 
 
@@ -118,20 +121,21 @@ class DynamicsForecaster(Learned, Forecaster):
             "error": np.array(0.0),
             "lost": np.array(0),
         }
-        state = _filtered(self.tracker, state, recent, LOST * self.usual_error)
+        state = self._filtered(self.tracker, state | new_feed(history.grid.size), recent)
         return state | {"lost": np.array(0)} | plain
 
     def advance(self, state: State, block: Block) -> State:
         plain = _prefixed(self.pointwise.advance(_plain(state), block))
         if self.tracker is None:
             return plain
-        return _filtered(self.tracker, state, block, LOST * self.usual_error) | plain
+        return self._filtered(self.tracker, state, block) | plain
 
     def predict(self, state: State, times: Array) -> Estimate:
         if self.tracker is None:
             return self.pointwise.predict(_plain(state), times)
-        land, lost = self.tracker.land.ravel(), state["error"] > LOST * self.usual_error
+        land, lost = self.tracker.land.ravel(), self._is_lost(state)
         mean, std = _forecast(self.tracker, state, times)
+        std *= LOCALISED if self.tracker.radius else 1.0
         if lost or land.any():
             for ours, theirs in zip((mean, std), self.pointwise.predict(_plain(state), times)[:2]):
                 ours[:, land | lost] = theirs.reshape(ours.shape)[:, land | lost]
@@ -144,30 +148,32 @@ class DynamicsForecaster(Learned, Forecaster):
     def notes(self, state: State) -> tuple[str, ...]:
         if self.tracker is None:
             return (self._fallback_note(),)
-        if state["lost"] or state["error"] > LOST * self.usual_error:
+        if state["lost"] or self._is_lost(state):
             return ("the learned model lost track: forecasts from those times are pointwise's",)
         return ()
 
+    def _filtered(self, tracker: Tracker, state: State, block: Block) -> State:
+        """Take in the block, and keep the range and the running error of its observations."""
+        cycle, (values, weights) = tracker.filter(), tracker.observations(block)
+        values = take_in(state, block.times, values, self.pointwise.jump)
+        steps = whole_steps(np.diff(block.times, prepend=state["time"]))
+        for time, step, row, weight in zip(block.times, steps.tolist(), values, weights):
+            state = cycle.forecast(state, step) | {"time": np.array(time)}
+            if (seen := np.isfinite(row)).any():
+                low, high = state["range"]
+                state["range"] = np.array([min(low, row[seen].min()), max(high, row[seen].max())])
+                self._judge(state, (weight * (row - state["mean"]) ** 2)[seen])
+            cycle.analyse(state, row, weight)
+        return state
 
-def _filtered(tracker: Tracker, state: State, block: Block, tolerated: float) -> State:
-    """Take in the block, and keep a running mean of the squared one-step errors."""
-    cycle, (values, weights) = tracker.filter(), tracker.observations(block)
-    steps = whole_steps(np.diff(block.times, prepend=state["time"]))
-    for time, step, row, weight in zip(block.times, steps.tolist(), values, weights):
-        state = cycle.forecast(state, step)
-        seen = np.isfinite(row)
-        if count := np.count_nonzero(seen):
-            low, high = state["range"]
-            state["range"] = np.array([min(low, row[seen].min()), max(high, row[seen].max())])
-            # Capped, so that an outlier, or the first time after a gap, is no failure.
-            error = min(np.mean((weight * (row - state["mean"]) ** 2)[seen]), 3 * tolerated)
-            state["error"] = np.array(
-                state["error"] + min(count / MEMORY, 0.1) * (error - state["error"])
-            )
-            state["lost"] = np.array(state["lost"] + (state["error"] > tolerated))
-        cycle.analyse(state, row, weight)
-        state["time"] = np.array(time)
-    return state
+    def _judge(self, state: State, squares: Array) -> None:
+        # Capped, so that the first times after a gap are no failure.
+        change = min(squares.mean(), 3 * LOST * self.usual_error) - state["error"]
+        state["error"] = np.array(state["error"] + min(len(squares) / MEMORY, 0.1) * change)
+        state["lost"] = np.array(state["lost"] + self._is_lost(state))
+
+    def _is_lost(self, state: State) -> bool:
+        return bool(state["error"] > LOST * self.usual_error)
 
 
 def _forecast(tracker: Tracker, state: State, times: Array) -> Array:
