@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from ulmda.datasets.clock import is_dated
+from ulmda.datasets.clock import Clock, is_dated
+from ulmda.datasets.gaps import declared_range
 from ulmda.errors import InputError
 from ulmda.fields import Array, Grid
 
 _TIME_NAME = re.compile(
     r"(.*_)?(t|mt|times?|time_?steps?|steps?|dates?|datetime|timestamp|juld|epoch|years?|months?|days?|hours?)"
-    r"\d*|time_.*",
+    r"\d*|time_(?!bnds|bounds|str|len).*",
     re.I,
 )
 _PLACES = {
@@ -25,10 +28,11 @@ _PLACES = {
 
 def place(name: Hashable, variable: xr.Variable) -> str | None:
     """Whether a variable is a `lat`, `lon`, `x` or `y`, by its CF attributes or else its name."""
-    clues = (variable.attrs.get("units", ""), variable.attrs.get("standard_name", ""), name)
-    for rank, clue in enumerate(clues):
+    units = str(variable.attrs.get("units", ""))
+    angular = re.match(r"$|deg(?!.*[ckf]$)|rad|°", units, re.I)  # `long_wave` is no longitude
+    for rank, clue in enumerate((units, variable.attrs.get("standard_name", ""), name)):
         for kind, patterns in _PLACES.items():
-            if re.fullmatch(patterns[rank], str(clue), re.I):
+            if re.fullmatch(patterns[rank], str(clue), re.I) and (angular or kind in ("x", "y")):
                 return kind
     return None
 
@@ -39,17 +43,25 @@ def is_time(variable: xr.Variable) -> bool:
     return declared or is_dated(variable)
 
 
+def bounds_of(variable: xr.Variable) -> str | None:
+    return variable.attrs.get("bounds", variable.encoding.get("bounds"))
+
+
 def text_dates(variable: xr.Variable) -> Array | None:
     """The dates in a variable of ISO or WRF text, or None for any other variable."""
     if variable.dtype.kind not in "SUO" or variable.ndim != 1 or not variable.size:
         return None
-    if not re.match(r"\d{4}-\d\d", variable.values[:1].astype(str)[0]) or is_dated(variable):
+    if is_dated(variable) or not re.match(r"\d{4}-\d\d", variable[:1].values.astype(str)[0]):
         return None
-    texts = np.char.replace(np.char.strip(variable.values.astype(str), "Z "), "_", "T")
-    try:
-        return texts.astype("M8[ms]")
-    except ValueError as error:
-        raise InputError(f"a time stamp cannot be read: {error}") from None
+    texts = np.char.replace(np.char.strip(variable.values.astype(str)), "_", "T")
+    dates = pd.to_datetime(texts, errors="coerce", format="ISO8601", utc=True)
+    return dates.tz_localize(None).values if dates.notna().mean() > 0.5 else None
+
+
+def precedence(name: Hashable, variable: xr.Variable) -> tuple[bool, bool]:
+    """Sorts first the stamps that say when values hold, and last when a forecast was issued."""
+    issued = variable.attrs.get("standard_name") == "forecast_reference_time"
+    return issued, str(name).lower() not in ("time", "times", "valid_time")
 
 
 def find_time(dataset: xr.Dataset, wanted: str | None) -> tuple[str, str | None]:
@@ -86,7 +98,7 @@ def find_time(dataset: xr.Dataset, wanted: str | None) -> tuple[str, str | None]
 
 def _stamp_variable(dataset: xr.Dataset, dim: Hashable) -> str | None:
     along = {str(name): v for name, v in dataset.variables.items() if v.dims == (dim,)}
-    names = sorted(along, key=lambda name: (name != dim, name.lower() not in ("time", "times")))
+    names = sorted(along, key=lambda name: (name != dim, precedence(name, along[name])))
     dated = [name for name in names if is_time(along[name]) or text_dates(along[name]) is not None]
     named = [
         name
@@ -96,15 +108,9 @@ def _stamp_variable(dataset: xr.Dataset, dim: Hashable) -> str | None:
     return next(iter(dated + named), None)
 
 
-def usable_stamps(numbers: Array, attrs: dict) -> Array:
-    """False for stamps that are missing, outside their valid range, or wild."""
+def usable_stamps(numbers: Array, stamps: xr.Variable) -> Array:
+    """False for stamps that are missing or wild. `numbers` are those of the stamps' own clock."""
     usable = np.isfinite(numbers) & (np.abs(numbers) < 9e36) & (numbers != -2147483647)
-    low, high = attrs.get(
-        "valid_range", (attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf))
-    )
-    inside = usable & (numbers >= float(low)) & (numbers <= float(high))
-    if inside.sum() > usable.sum() / 2:
-        usable = inside
     if usable.sum() < 8:
         return usable
     kept = numbers if usable.all() else numbers[usable]
@@ -112,14 +118,30 @@ def usable_stamps(numbers: Array, attrs: dict) -> Array:
     if max(kept.max() - middle, middle - kept.min()) < 5 * (last - first):
         return usable
     distance = np.abs(kept - middle) / (last - first or np.inf)
-    # A lone early or late reading is believable; one out of sequence, or at the epoch, is not.
+    # A lone early or late reading is believable, but not one out of sequence.
     near = distance < 5
-    suspect = kept == 0
+    suspect = _is_suspect(kept, stamps)
     if (np.diff(kept[near]) >= 0).all():
         index = np.arange(len(kept))
         suspect |= np.where(kept < middle, index > index[near][0], index < index[near][-1])
     usable[usable] = near | (~suspect & (distance < 1e4))
     return usable
+
+
+def _is_suspect(numbers: Array, stamps: xr.Variable) -> Array:
+    """Outside the valid range, or on the epoch that an unset clock shows.
+
+    Neither condemns a stamp alone: ranges go stale, and many files count from their first time.
+    """
+    clock, suspect = Clock.of(stamps), np.zeros(len(numbers), bool)
+    units = str(stamps.attrs.get("units", stamps.encoding.get("units", "since 1970-01-01")))
+    if clock.origin and (epoch := re.search(r"since\s+(\d{3}0-0?1-0?1)\b", units)):
+        suspect |= numbers == clock.read(epoch[1].replace("0000", "0001"))
+    if clock.form == "numbers":
+        with suppress(ValueError):
+            low, high = declared_range(stamps.attrs)
+            suspect |= (numbers < low) | (numbers > high)
+    return suspect
 
 
 def find_grid(dataset: xr.Dataset, dims: tuple[Hashable, ...]) -> tuple[tuple[Hashable, ...], Grid]:

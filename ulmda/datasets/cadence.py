@@ -11,7 +11,7 @@ from ulmda.datasets.clock import MONTHS, SECONDS, Clock, add_months, unit_name
 from ulmda.errors import InputError
 from ulmda.fields import Array
 
-_JITTER = 0.01  # of a step: stamps in float32 or rounded to seconds still count as even
+_JITTER = 0.01  # of a step: stamps rounded to seconds still count as even
 _ANCHORS = (0.0, 1.0, 0.5)  # monthly stamps keep their distance from a month's start, end or middle
 
 
@@ -32,9 +32,10 @@ class Cadence:
         if not gaps.size:
             return cls(clock, float(numbers[0]), 1.0)
         step = float(np.quantile(gaps, 0.5, method="lower"))
+        # Stamps in float32 wobble round an even step. Where nearly all agree, theirs is the step.
+        wobble = 4 * _JITTER if np.mean(gaps == step) > 0.9 else 0.15
         counts = np.rint(gaps / step)
-        even = np.abs(gaps / step - counts).max() < 4 * _JITTER
-        if even:
+        if np.abs(gaps / step - counts).max() < wobble:
             step = float(gaps.sum() / counts.sum())
         cadence = cls(clock, float(numbers[0]), step)
         if clock.origin is None or clock.unit in MONTHS or cadence.seconds < 27.5 * 86400:

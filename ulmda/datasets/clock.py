@@ -25,10 +25,11 @@ _SPELLINGS = {
     "days": "d|days?",
     "weeks": "w|weeks?",
     "months": "mo|mons?|(calendar.)?months?",
-    "years": "y|a|yrs?|(calendar.|common.)?years?",
+    "years": r"y|a|yrs?|(calendar.|common.|decimal.)?years?( a\.?d\.?)?",
 }
 SECONDS = dict(zip(_SPELLINGS, [1e-9, 1e-6, 1e-3, 1, 60, 3600, 86400, 604800]))
 MONTHS = {"months": 1, "years": 12}
+_DIGITS = {"days": r"days?\s+as\s+%Y%m%d|yyyymmdd$", "months": r"months?\s+as\s+%Y%m|yyyymm$"}
 
 
 def unit_name(text: str) -> str | None:
@@ -40,7 +41,9 @@ def is_dated(variable: xr.Variable) -> bool:
     if variable.dtype.kind == "O":
         return variable.size > 0 and isinstance(variable.values.flat[0], cftime.datetime)
     units = str(variable.attrs.get("units", ""))
-    return variable.dtype.kind == "M" or bool(re.search(r"\ssince\s|\sas\s+%Y", units, re.I))
+    dated = re.search(r"\sas\s+%Y|^yyyymm|\ssince\s+-?\d+-\d", units, re.I)
+    unit, *origin = re.split(r"\ssince\s", units, flags=re.I)  # Rain may be in "mm since 9 am".
+    return variable.dtype.kind == "M" or bool(dated or (origin and unit_name(unit)))
 
 
 def add_months(date: cftime.datetime, months: int) -> cftime.datetime:
@@ -74,10 +77,9 @@ class Clock:
         calendar = str(variable.attrs.get("calendar", "standard")).strip().lower()
         calendar = _CALENDARS.get(calendar, calendar)
         units = str(variable.attrs.get("units", ""))
-        if re.search(r"days?\s+as\s+%Y%m%d", units):
-            return cls("digits", "days", "1970-01-01", calendar)
-        if re.search(r"months?\s+as\s+%Y%m", units):
-            return cls("digits", "months", "0001-01-01", calendar)
+        for unit, pattern in _DIGITS.items():
+            if re.match(pattern, units.strip(), re.I):
+                return cls("digits", unit, "1970-01-01", calendar)
         if calendar == "none":
             return cls("numbers")
         unit, *origin_text = re.split(r"\s+(?:since|as)\s+", units, maxsplit=1, flags=re.I)

@@ -1,13 +1,14 @@
 """Puts the input's dimensions, coordinates and attributes back on results."""
 
+import re
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ulmda.datasets.axes import is_time, text_dates
+from ulmda.datasets.axes import bounds_of, is_time, place, text_dates
 from ulmda.datasets.cadence import Cadence
-from ulmda.datasets.clock import Clock, add_months
+from ulmda.datasets.clock import Clock, add_months, is_dated
 from ulmda.datasets.gaps import RANGE_KEYS
 from ulmda.datasets.series import Field, Series
 from ulmda.fields import Array
@@ -41,58 +42,48 @@ def frame(series: Series, names: list[str], times: Array | None, cadence: Cadenc
     result = dataset.drop_dims(series.dim, errors="ignore")
     if series.time is None:
         return result.assign_coords({series.dim: times})
-    time = dataset.variables[series.time]
     for name, variable in dataset.variables.items():
         if series.dim in variable.dims:
-            is_bounds = name in (time.attrs.get("bounds"), time.encoding.get("bounds"))
-            moved = _moved(
-                variable.transpose(series.dim, ...),
-                series,
-                times,
-                cadence,
-                is_bounds or name == series.time,
-            )
-            if moved is not None:
+            old = variable.transpose(series.dim, ...)
+            if (moved := _moved(str(name), old, series, times, cadence)) is not None:
                 result[name] = moved.transpose(*variable.dims)
     return result.set_coords([name for name in dataset.coords if name in result.variables])
 
 
 def _moved(
-    variable: xr.Variable, series: Series, times: Array, cadence: Cadence, on_clock: bool
+    name: str, variable: xr.Variable, series: Series, times: Array, cadence: Cadence
 ) -> xr.Variable | None:
-    """A passing variable at new times, if it is a time itself or does not change."""
-    clock, last = series.clock, series.numbers[-1]
-    if on_clock:
-        ends = clock.numbers(variable.values[-1:])
-        numbers = ends + (times - last).reshape(-1, *(1,) * (variable.ndim - 1))
-        if variable.ndim == 1:
-            numbers = times
-        elif cadence.months and np.isfinite(ends).all():
-            months = cadence.months * (cadence.steps(times) - cadence.steps(np.array([last])))
-            if np.allclose(months, np.rint(months)):
-                edges = clock.dates(ends[0])
-                numbers = clock.from_dates(
-                    np.array([[add_months(d, round(m)) for d in edges] for m in months])
-                )
-        return _like(variable, clock.stamps(numbers))
+    """A passing variable at new times, if it is a time itself or a coordinate that stays put."""
+    clock, dataset = series.clock, series.dataset
+    if name == series.time:
+        return _like(variable, clock.stamps(times))
     if text_dates(variable) is not None and clock.origin:
-        separator = "_" if "_" in variable.values[:1].astype(str)[0] else "T"
-        texts = [date.isoformat(separator, "seconds") for date in clock.dates(times)]
-        return xr.Variable(
-            variable.dims, np.array(texts, variable.dtype.kind), variable.attrs, variable.encoding
-        )
-    if variable.ndim == 1 and is_time(variable):
-        own = Clock.of(variable)
-        if not (own.seconds and clock.seconds):
-            return None
-        elapsed = (times - last) * clock.seconds / own.seconds
-        return _like(variable, own.stamps(own.numbers(variable.values[-1:]) + elapsed))
-    is_coordinate = (
-        variable.ndim > 1 and variable.chunks is None and "flag_meanings" not in variable.attrs
-    )
-    if is_coordinate and "units" in variable.attrs and (variable == variable[0]).all():
+        first = variable[:1].values.astype(str)[0]
+        zone = "Z" if re.search(r"(Z|:\d\d[-+][\d:]+)$", first) else ""
+        separator = "_" if "_" in first else "T"
+        texts = [date.isoformat(separator, "seconds") + zone for date in clock.dates(times)]
+        kind = "S" if variable.dtype.kind == "S" else "U"
+        return xr.Variable(variable.dims, np.array(texts, kind), variable.attrs)
+    # Bounds have the units of the variable that names them.
+    owner = next((v for v in dataset.variables.values() if bounds_of(v) == name), variable)
+    timed = is_time(owner) or series.dim == name or owner is dataset.variables[series.time]
+    fixed = name in dataset.coords or place(name, variable)
+    if fixed and variable.shape[0] > timed and variable[0].equals(variable[-1]):
         return variable[np.zeros(len(times), int)]
-    return None
+    if not timed or variable.ndim > 2:
+        return None
+    own = Clock.of(variable if is_dated(variable) else owner)
+    ends, last = own.numbers(variable[-1:].values), series.numbers[-1]
+    if owner is not variable and cadence.months and own.origin and np.isfinite(ends).all():
+        months = cadence.months * (cadence.steps(times) - cadence.steps(np.array([last])))
+        if np.allclose(months, np.rint(months)):
+            edges = own.dates(ends[0])
+            dates = np.array([[add_months(edge, round(m)) for edge in edges] for m in months])
+            return _like(variable, own.stamps(own.from_dates(dates)))
+    if bool(own.seconds) != bool(clock.seconds):
+        return None
+    elapsed = (times - last) * ((clock.seconds or 1) / (own.seconds or 1))
+    return _like(variable, own.stamps(ends + elapsed.reshape(-1, *(1,) * (variable.ndim - 1))))
 
 
 def _like(variable: xr.Variable, stamps: Array) -> xr.Variable:
@@ -192,6 +183,8 @@ def assemble(
     result = result.copy()  # The input's own attributes must not change.
     for variable in result.variables.values():
         _unlink_absent(variable, result)
+        if "_FillValue" in variable.encoding:  # xarray reads two marks for a gap, but writes one.
+            variable.encoding.pop("missing_value", None)
     return result
 
 

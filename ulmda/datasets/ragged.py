@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from ulmda.datasets.axes import is_time, usable_stamps
+from ulmda.datasets.axes import bounds_of, is_time, usable_stamps
 from ulmda.datasets.clock import Clock
 from ulmda.errors import InputError
 from ulmda.fields import Array
@@ -41,19 +41,26 @@ class Ragged:
                 return cls(dataset, time, str(variable.dims[0]), stations)
             if time and indexed in dataset.dims:
                 return cls(dataset, time, str(indexed), variable.fillna(-1).values.astype(int))
-        if times and all(v.ndim == 2 for v in times.values()):
-            time, variable = next(iter(times.items()))
-            return cls(dataset, time, str(variable.dims[0]), np.indices(variable.shape)[0])
-        return None
+        return cls._padded(dataset, times)
+
+    @classmethod
+    def _padded(cls, dataset: xr.Dataset, times: dict[str, xr.Variable]) -> "Ragged | None":
+        """A time on (station, sample), where no one-dimensional time orders the samples."""
+        roles = [v.dims for v in dataset.variables.values() if "cf_role" in v.attrs and v.ndim == 1]
+        bounds = {bounds_of(variable) for variable in times.values()}
+        tables = [name for name, v in times.items() if v.ndim == 2 and name not in bounds]
+        if not tables or any(v.ndim == 1 and v.dims not in roles for v in times.values()):
+            return None
+        time = times[tables[0]]
+        axis = int(time.dims[1:] in roles)
+        return cls(dataset, tables[0], str(time.dims[axis]), np.indices(time.shape)[axis])
 
     def table(self) -> xr.Dataset:
         """The dataset on (time, station). A station's repeated stamp gets a row of its own."""
         time = self.source.variables[self.time]
         numbers, stations = Clock.of(time).numbers(time.values).ravel(), self.stations.ravel()
         count = self.source.sizes[self.station_dim]
-        kept = np.flatnonzero(
-            usable_stamps(numbers, time.attrs) & (stations >= 0) & (stations < count)
-        )
+        kept = np.flatnonzero(usable_stamps(numbers, time) & (stations >= 0) & (stations < count))
         kept = kept[np.lexsort((stations[kept], numbers[kept]))]
         fresh = (np.diff(numbers[kept], prepend=np.nan) != 0) | (
             np.diff(stations[kept], prepend=-1) != 0
@@ -72,10 +79,18 @@ class Ragged:
         table = table.drop_vars(
             [n for n, v in table.variables.items() if "sample_dimension" in v.attrs]
         )
-        table.coords[self.time] = (self.time, time.values.ravel()[kept[first]], time.attrs)
+        encoding = {
+            key: time.encoding[key] for key in ("units", "calendar") if key in time.encoding
+        }
+        stamps = time.values.ravel()[kept[first]]
+        table.coords[self.time] = xr.Variable(self.time, stamps, time.attrs, encoding)
         for name, variable in self.source.data_vars.items():
             numeric = variable.dtype.kind in "iuf" and "instance_dimension" not in variable.attrs
-            if name != self.time and numeric and set(time.dims) <= set(variable.dims):
+            if (
+                name not in (self.time, bounds_of(time))
+                and numeric
+                and set(time.dims) <= set(variable.dims)
+            ):
                 values = variable.variable.transpose(*time.dims, ...)
                 shape = values.shape[time.ndim :]
                 cells = np.full(

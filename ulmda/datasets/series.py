@@ -11,8 +11,17 @@ import xarray as xr
 
 from ulmda.datasets.axes import find_grid, find_time, text_dates, usable_stamps
 from ulmda.datasets.clock import Clock
-from ulmda.datasets.gaps import Validity, find_validity, marked_bad
-from ulmda.datasets.meaning import Meaning, find_meaning, has_no_unit, is_class, is_label, linked
+from ulmda.datasets.flags import marked_bad
+from ulmda.datasets.gaps import Validity, find_validity
+from ulmda.datasets.meaning import (
+    Meaning,
+    find_meaning,
+    has_no_unit,
+    is_class,
+    is_label,
+    linked,
+    named_in,
+)
 from ulmda.datasets.ragged import Ragged
 from ulmda.errors import InputError
 from ulmda.fields import Array, Grid
@@ -54,6 +63,9 @@ class Series:
             self.only = str(obs.name) if obs.name is not None else "obs"
             obs = obs.to_dataset(name=self.only)
         dataset = decoded(obs)
+        # xarray may list the terms of a vertical coordinate, such as sea level, as coordinates.
+        terms = named_in(dataset, "formula_terms") & set(dataset.coords)
+        dataset = dataset.reset_coords([name for name in terms if dataset[name].ndim > 2])
         self.ragged = Ragged.find(dataset) if time_dim is None else None
         dataset, self.dim, self.time = with_time(
             self.ragged.table() if self.ragged else dataset, time_dim
@@ -65,7 +77,7 @@ class Series:
         )
         self.clock = Clock.of(stamps)
         numbers = self.clock.numbers(stamps.values)
-        usable = usable_stamps(numbers, stamps.attrs if self.clock.form == "numbers" else {})
+        usable = usable_stamps(numbers, stamps)
         if not usable.any():
             raise InputError(f"the time dimension {self.dim!r} has no valid time")
         dropped = len(numbers) - np.count_nonzero(usable)
