@@ -32,10 +32,11 @@ def test_cutting_and_joining_gives_the_field_back(axes, lazy):
         return block.values, block.values[(slice(None), *own)].size
 
     source = da.from_array(values, 4) if lazy else values
-    (joined,), counts = dask.compute(*tiles.map(work, np.arange(3.0), source, None, [(3, float)]))
+    (pieces,), reports = tiles.map(work, np.arange(3.0), source, None, [(3, float)])
+    joined, counts = dask.compute(tiles.join(pieces), reports)
     assert (joined == values).all() and sum(counts) == values.size
     assert (
-        tiles.gather([block.values for block in tiles.blocks(np.arange(3.0), source, None)])
+        tiles.join(tiles.gather([b.values for b in tiles.blocks(np.arange(3.0), source, None)]))
         == values
     ).all()
 

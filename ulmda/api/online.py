@@ -145,7 +145,7 @@ class Online:
                 memories[index] = feed.advance(memories[index], block)
         pieces = zip(*(feed.predict(memory, targets) for memory in memories))
         arrays = [
-            job.unshuffled(tiles.gather(list(part))).astype(field.values.dtype, copy=False)
+            job.joiner(tiles)(tiles.gather(list(part))).astype(field.values.dtype, copy=False)
             for part in pieces
         ]
         mean, std = channel.rules.restore(arrays)

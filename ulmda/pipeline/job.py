@@ -90,29 +90,36 @@ class Job:
     ) -> tuple[list[Any], Any]:
         """The outputs over the whole grid and a summary of the reports, lazy if the input is."""
         field, tiles = self.field, Tiles.of(self.field.grid, tiling)
+        joined = self.joiner(tiles)
         lazy = not isinstance(field.values, np.ndarray)
         points = math.prod(max(axis.sizes) for axis in tiles.axes) if lazy else field.grid.size
         size = points * sum(rows * np.dtype(kind).itemsize for rows, kind in outputs)
         require_memory(size, f"the result for {field.name}")
         if not lazy and math.prod(tiles.counts) == 1:
             *arrays, report = work(Block(self.times, field.values, field.grid, field.weights), ())
-            return [*map(self.unshuffled, arrays)], self.tallies(
-                summarise([report]), field.rejected
-            )
-        arrays, reports = tiles.map(work, self.times, field.values, field.weights, outputs)
-        if not lazy:
-            targets = [np.empty(array.shape, array.dtype) for array in arrays]
-            summary = summarise(store(arrays, targets, reports))
-            return [*map(self.unshuffled, targets)], self.tallies(summary, field.rejected)
-        if self.order is not None and self.scratch is not None:
-            # Putting stations back in order needs every tile at once, which only the disk holds.
-            copies, reports = Scratch.copies(arrays, self.scratch, reports)
-            arrays = [copy.by_maps() for copy in copies]
-        summary = dask.delayed(summarise)(reports)
-        return [*map(self.unshuffled, arrays)], dask.delayed(self.tallies)(summary, field.rejected)
+            return [*map(joined, arrays)], self.tallies(summarise([report]), field.rejected)
+        pieces, reports = tiles.map(work, self.times, field.values, field.weights, outputs)
 
-    def unshuffled(self, array: Any) -> Any:
-        return array if self.order is None else array[..., np.argsort(self.order)]
+        if not lazy:
+            targets = [np.empty(array.shape, array.dtype) for array in pieces]
+            summary = summarise(store(pieces, targets, reports))
+            return [*map(joined, targets)], self.tallies(summary, field.rejected)
+        if self.scratch is None or (self.order is None and not tiles.overlap):
+            arrays = [*map(joined, pieces)]
+        else:
+            # Joining needs many tiles at once, so they wait on disk and are joined map by map.
+            copies, reports = Scratch.copies(pieces, self.scratch, reports)
+            maps = [copy.by_maps() for copy in copies]
+            arrays = [
+                m.map_blocks(joined, chunks=(m.chunks[0], *field.grid.shape), meta=m._meta)
+                for m in maps
+            ]
+        return arrays, dask.delayed(self.tallies)(dask.delayed(summarise)(reports), field.rejected)
+
+    def joiner(self, tiles: Tiles) -> Callable[[Any], Any]:
+        """Turns tiles laid side by side into one array, in the user's order of points."""
+        back = None if self.order is None else np.argsort(self.order)
+        return lambda pieces: tiles.join(pieces) if back is None else tiles.join(pieces)[..., back]
 
     @staticmethod
     def tallies(summary: Attrs, rejected: int) -> Attrs:

@@ -27,7 +27,7 @@ class Scratch:
     def copies(cls, arrays: list[Any], folder: Path, extras: Any) -> tuple[list["Scratch"], Any]:
         """Copies of dask arrays, and `extras` computed in the same pass."""
         require_space(
-            folder, sum(array.nbytes for array in arrays), "the temporary copy of the input"
+            folder, sum(array.nbytes for array in arrays), "a temporary copy beside the output"
         )
         copies = [cls(folder / uuid4().hex, array.shape, array.dtype) for array in arrays]
         for copy in copies:

@@ -102,6 +102,10 @@ class Tiles:
     def counts(self) -> tuple[int, ...]:
         return tuple(len(axis.edges) - 1 for axis in self.axes)
 
+    @property
+    def overlap(self) -> bool:
+        return any(axis.halo for axis in self.axes)
+
     def __iter__(self) -> Iterator[tuple[tuple[int, int], ...]]:
         return itertools.product(*(axis.spans for axis in self.axes))
 
@@ -145,16 +149,16 @@ class Tiles:
         return pieces
 
     def gather(self, pieces: list[Array]) -> Array:
-        """One array from each tile's, in the order of iteration."""
+        """The tiles' arrays, given in the order of iteration, side by side."""
         nested = np.empty(len(pieces), object)
         for index, piece in enumerate(pieces):
             nested[index] = piece
-        return self.join(np.block(nested.reshape(self.counts).tolist()))
+        return np.block(nested.reshape(self.counts).tolist())
 
     def map(
         self, work: Work, times: Array, values: Any, weights: Any, outputs: list[tuple[int, Any]]
     ) -> tuple[list[Any], list[Any]]:
-        """Lazy arrays with the given (rows, dtype), and each tile's lazy report."""
+        """For each (rows, dtype), the lazy tiles side by side; and each tile's lazy report."""
         import dask.array as da
 
         inputs = [self._lazy(array) for array in (values, weights) if array is not None]
@@ -169,7 +173,7 @@ class Tiles:
             for index, (rows, dtype) in enumerate(outputs)
         ]
         reports = results.map_blocks(itemgetter(-1), meta=meta).to_delayed(optimize_graph=False)
-        return [self.join(array) for array in arrays], list(reports.flat)
+        return arrays, list(reports.flat)
 
     def _lazy(self, values: Any) -> Any:
         """A dask array whose chunks are the tiles, halos included."""
