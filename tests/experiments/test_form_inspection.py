@@ -44,7 +44,12 @@ def test_a_perfect_flat_has_a_flat_map_and_a_dent_widens_its_zone(rng):
 
 
 def test_the_zone_hardly_depends_on_the_mesh(rng):
-    assert demo.plate_variation(rng) < 0.15
+    # One probing of a coarse mesh scatters by some 6%, so this compares means of a few.
+    def zone(grid):
+        clouds = [PARTS["plane"].probe(uniform(*grid), True, rng) for _ in range(3)]
+        return np.mean([inspect(SHAPES["plane"], cloud).minimum_zone for cloud in clouds])
+
+    assert zone((8, 8)) == pytest.approx(zone((12, 29)), rel=0.15)
 
 
 def test_the_map_leaves_out_a_hole(rng):
