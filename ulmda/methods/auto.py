@@ -72,7 +72,9 @@ class Auto(Pointwise):
             errors["spacetime"] = trial.errors_of(fit.mean for fit in fits)
         scores = {name: root_mean_square(some) for name, some in errors.items()}
         best = min(scores, key=scores.__getitem__)
-        if not clearly_smaller(errors[best], errors["pointwise"]):
+        # A small record gives a noisy verdict. A large one's patches already handicap the others.
+        small = len(record.times) * record.grid.size <= SMALLEST_SAMPLE
+        if small and not clearly_smaller(errors[best], errors["pointwise"]):
             best = "pointwise"
         return AutoSmoother(chosen=candidates[best], withheld_rmsd=scores)
 
