@@ -48,7 +48,7 @@ class SpacetimeSmoother(Smoother):
     def smooth(self, block: Block) -> Estimate:
         # A stretch of the record cannot tell land from a point that is observed at other times.
         fit = FieldFit(block, self.given_noise_std, self.seed, len(block.times) < self.steps)
-        return Estimate(fit.mean, fit.std)
+        return Estimate(fit.mean, fit.std())
 
 
 def _cut(size: int, room: int) -> tuple[int, int]:

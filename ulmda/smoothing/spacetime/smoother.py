@@ -1,6 +1,5 @@
 """Smoothing one block: standardise, learn the kernel, solve, and add error bars."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,6 @@ class FieldFit:
         found = self._fit.noise_std if self._fit else 0.0
         self.noise_std = found if noise_std is None else noise_std
 
-    @cached_property
     def std(self) -> Array:
         return self._assemble(self._fit and self._fit.std(), self._constant_std)
 
