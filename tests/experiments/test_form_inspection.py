@@ -9,6 +9,7 @@ from experiments.form_inspection.__main__ import main
 from experiments.form_inspection.demo import NODES
 from experiments.form_inspection.freeform import Implicit, Parametric
 from experiments.form_inspection.inspection import inspect
+from experiments.form_inspection.meshes import uniform
 from experiments.form_inspection.parts import PARTS
 from experiments.form_inspection.points import read_points
 from experiments.form_inspection.registration import register
