@@ -29,10 +29,12 @@ _PLACES = {
 def place(name: Hashable, variable: xr.Variable) -> str | None:
     """Whether a variable is a `lat`, `lon`, `x` or `y`, by its CF attributes or else its name."""
     units = str(variable.attrs.get("units", ""))
-    angular = re.match(r"$|deg(?!.*[ckf]$)|rad|°", units, re.I)  # `long_wave` is no longitude
+    # By its name alone, `long_wave` would be a longitude.
+    angular = re.search(r"^1?$|deg(?!.*[ckf]$)|rad|°", units, re.I)
     for rank, clue in enumerate((units, variable.attrs.get("standard_name", ""), name)):
         for kind, patterns in _PLACES.items():
-            if re.fullmatch(patterns[rank], str(clue), re.I) and (angular or kind in ("x", "y")):
+            trusted = rank < 2 or angular or kind in ("x", "y")
+            if trusted and re.fullmatch(patterns[rank], str(clue), re.I):
                 return kind
     return None
 
@@ -100,11 +102,10 @@ def _stamp_variable(dataset: xr.Dataset, dim: Hashable) -> str | None:
     along = {str(name): v for name, v in dataset.variables.items() if v.dims == (dim,)}
     names = sorted(along, key=lambda name: (name != dim, precedence(name, along[name])))
     dated = [name for name in names if is_time(along[name]) or text_dates(along[name]) is not None]
-    named = [
-        name
-        for name in names
-        if (name == dim or name.lower() in ("time", "year")) and along[name].dtype.kind in "iufm"
-    ]
+    numeric = [name for name in names if along[name].dtype.kind in "iufm"]
+    named = [name for name in numeric if name == dim or name.lower() == "time"]
+    # A year that repeats is a column of a date, not a stamp.
+    named += [n for n in numeric if n.lower() == "year" and pd.Index(along[n].values).is_unique]
     return next(iter(dated + named), None)
 
 
@@ -120,20 +121,23 @@ def usable_stamps(numbers: Array, stamps: xr.Variable) -> Array:
     distance = np.abs(kept - middle) / (last - first or np.inf)
     # A lone early or late reading is believable, but not one out of sequence.
     near = distance < 5
-    suspect = _is_suspect(kept, stamps)
+    clock = Clock.of(stamps)
+    suspect = _is_suspect(kept, stamps, clock)
     if (np.diff(kept[near]) >= 0).all():
         index = np.arange(len(kept))
         suspect |= np.where(kept < middle, index > index[near][0], index < index[near][-1])
-    usable[usable] = near | (~suspect & (distance < 1e4))
+    year = clock.year / clock.seconds if clock.seconds else 0  # Bursts may lie a year apart.
+    absurd = (distance >= 1e4) & (np.abs(kept - middle) > year)
+    usable[usable] = near | ~(suspect | absurd)
     return usable
 
 
-def _is_suspect(numbers: Array, stamps: xr.Variable) -> Array:
+def _is_suspect(numbers: Array, stamps: xr.Variable, clock: Clock) -> Array:
     """Outside the valid range, or on the epoch that an unset clock shows.
 
     Neither condemns a stamp alone: ranges go stale, and many files count from their first time.
     """
-    clock, suspect = Clock.of(stamps), np.zeros(len(numbers), bool)
+    suspect = np.zeros(len(numbers), bool)
     units = str(stamps.attrs.get("units", stamps.encoding.get("units", "since 1970-01-01")))
     if clock.origin and (epoch := re.search(r"since\s+(\d{3}0-0?1-0?1)\b", units)):
         suspect |= numbers == clock.read(epoch[1].replace("0000", "0001"))

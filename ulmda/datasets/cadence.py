@@ -24,6 +24,8 @@ class Cadence:
     step: float
     months: int = 0
     anchor: float = 0.0
+    span: int = 1
+    """The months in the period that `anchor` is a share of: 3 for the middles of seasons."""
 
     @classmethod
     def of(cls, clock: Clock, numbers: Array) -> "Cadence":
@@ -43,12 +45,14 @@ class Cadence:
         if np.abs(numbers).max() / step * cadence.seconds > 200_000 * clock.year:
             return cadence  # Dates do not reach so far.
         dates = clock.dates(numbers)
-        spreads = [np.ptp(_days_from(anchor, dates)) for anchor in _ANCHORS]
         months = np.diff(_month_index(dates))
-        if min(spreads) > (1.6 if np.ptp(gaps) else 0) or not months.all():
+        if not months.all():
             return cadence
         typical = int(np.quantile(months, 0.5, method="lower"))
-        return cadence._monthly(typical, _ANCHORS[int(np.argmin(spreads))])
+        options = [replace(cadence, anchor=anchor) for anchor in _ANCHORS]
+        options += [replace(cadence, anchor=0.5, span=typical)] if 1 < typical <= 12 else []
+        spread, best = min((np.ptp(o._offsets(dates)), rank) for rank, o in enumerate(options))
+        return cadence if spread > (1.6 if np.ptp(gaps) else 0) else options[best]._monthly(typical)
 
     @property
     def seconds(self) -> float:
@@ -65,7 +69,7 @@ class Cadence:
         """Increasing numbers as steps."""
         if self.months:
             dates = self.clock.dates(np.append(numbers, self.origin))
-            months = _month_index(dates) + _days_from(self.anchor, dates) / 31
+            months = _month_index(dates) + self._offsets(dates) / 31
             exact, slack = (months[:-1] - months[-1]) / self.months, 1.7 / 31 / self.months
         else:
             exact, slack = (numbers - self.origin) / self.step, _JITTER
@@ -78,11 +82,10 @@ class Cadence:
         if not self.months:
             return number + counts * self.step
         date = self.clock.dates(np.array([number]))
-        offset = _days_from(self.anchor, date)[0]
         first = date[0].replace(day=1, hour=0, minute=0, second=0, microsecond=0)
         starts = [add_months(first, int(count) * self.months) for count in counts]
         lengths = np.array([start.daysinmonth for start in starts])
-        days = self.anchor * lengths + offset
+        days = self._offsets(date) - self._offsets(np.array(starts))
         days = np.where(days < lengths, days, lengths - 1 + days % 1)
         return self.clock.from_dates(
             np.array([s + timedelta(days=d) for s, d in zip(starts, days)])
@@ -115,27 +118,28 @@ class Cadence:
         if unit in MONTHS and self.clock.origin and self.clock.unit not in MONTHS:
             if size * MONTHS[unit] % 1:
                 raise InputError(f"the step {step!r} is not a whole number of months")
-            return self._monthly(int(size * MONTHS[unit]), self.anchor)
+            return self._monthly(int(size * MONTHS[unit]))
         seconds = self.clock.year * MONTHS[unit] / 12 if unit in MONTHS else SECONDS[unit]
         return Cadence(self.clock, self.origin, size * seconds / self.clock.seconds)
 
-    def _monthly(self, months: int, anchor: float) -> "Cadence":
+    def _monthly(self, months: int) -> "Cadence":
         step = months * self.clock.year / 12 / (self.clock.seconds or np.nan)
-        return replace(self, step=step, months=months, anchor=anchor)
+        return replace(self, step=step, months=months)
+
+    def _offsets(self, dates: Array) -> Array:
+        """Days since the anchor of the period round each date's month."""
+
+        def offset(date: Any) -> float:
+            days = date.day - 1 + (date.hour + date.minute / 60 + date.second / 3600) / 24
+            if self.span == 1:
+                return days - self.anchor * date.daysinmonth
+            first = date.replace(day=1)
+            start = add_months(first, -(self.span // 2))
+            length = (add_months(start, self.span) - start).days
+            return days + (first - start).days - self.anchor * length
+
+        return np.array([offset(date) for date in dates])
 
 
 def _month_index(dates: Array) -> Array:
     return np.array([date.year * 12 + date.month for date in dates])
-
-
-def _days_from(anchor: float, dates: Array) -> Array:
-    """Days since the point that lies the share `anchor` into each date's month."""
-    return np.array(
-        [
-            date.day
-            - 1
-            + (date.hour + date.minute / 60 + date.second / 3600) / 24
-            - anchor * date.daysinmonth
-            for date in dates
-        ]
-    )

@@ -1,6 +1,7 @@
 """Time stamps of every form as plain numbers, and back."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -46,6 +47,15 @@ def is_dated(variable: xr.Variable) -> bool:
     return variable.dtype.kind == "M" or bool(dated or (origin and unit_name(unit)))
 
 
+def _iso(origin: str) -> str | None:
+    """An origin in the form that cftime reads. UDUNITS also allows `2020-01` and `20200101`."""
+    forms = (r"(\d{4})(\d\d)(\d\d)", r"(-?\d+)(?:[-/](\d\d?))?(?:[-/](\d\d?))?")
+    for form in forms:
+        if date := re.fullmatch(form + r"([^-/\d].*)?", origin.strip()):
+            return f"{date[1]}-{date[2] or '01'}-{date[3] or '01'}{date[4] or ''}"
+    return None
+
+
 def add_months(date: cftime.datetime, months: int) -> cftime.datetime:
     """The same day of a later month. The last day of a month stays the last."""
     year, month = divmod(date.year * 12 + date.month - 1 + months, 12)
@@ -82,10 +92,11 @@ class Clock:
                 return cls("digits", unit, "1970-01-01", calendar)
         if calendar == "none":
             return cls("numbers")
-        unit, *origin_text = re.split(r"\s+(?:since|as)\s+", units, maxsplit=1, flags=re.I)
-        if calendar == "standard" and re.match("0+-", "".join(origin_text)):
+        unit, *rest = re.split(r"\s+(?:since|as)\s+", units, maxsplit=1, flags=re.I)
+        start = _iso("".join(rest))
+        if calendar == "standard" and re.match("0+-", start or ""):
             calendar = "proleptic_gregorian"  # the only Gregorian calendar with a year 0
-        clock = cls("numbers", unit_name(unit), "".join(origin_text) or None, calendar)
+        clock = cls("numbers", unit_name(unit), start, calendar)
         try:
             if clock.unit and clock.origin:
                 clock.dates(np.zeros(1))
@@ -177,12 +188,11 @@ class Clock:
             return self.numbers(given)
         if given.dtype.kind == "m" and self.origin is None and self.seconds:
             return given / np.timedelta64(1, "s") / self.seconds
-        if (
-            given.dtype.kind == "U"
-            and self.origin is None
-            and all(re.fullmatch(r"-?\d+\.?\d*", t) for t in given)
-        ):
-            return given.astype(float)
+        if given.dtype.kind == "U" and all(re.fullmatch(r"-?\d+\.?\d*", text) for text in given):
+            if self.origin is None:
+                return given.astype(float)
+            if self.form == "digits":
+                return self.numbers(given.astype(float))
         if self.origin is None or given.dtype.kind in "iufm":
             raise InputError(
                 f"times must be {'dates' if self.origin else 'numbers'}, as in the data"
@@ -200,7 +210,8 @@ class Clock:
         return f"{self.unit} since {self.origin} ({self.calendar} calendar)"
 
     def _cftime(self, convert: Any, values: Any) -> Any:
-        return convert(values, f"seconds since {self.origin}", self.calendar)
+        with warnings.catch_warnings(action="ignore", category=cftime.CFWarning):  # years BC
+            return convert(values, f"seconds since {self.origin}", self.calendar)
 
     def _own(self, date: cftime.datetime) -> cftime.datetime:
         return date if date.calendar == self.calendar else date.change_calendar(self.calendar)

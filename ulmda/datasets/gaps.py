@@ -1,7 +1,7 @@
 """Finds the values that a file says, or shows, are not observations."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from netCDF4 import default_fillvals
 from ulmda.fields import Array
 
 RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
+FLAG_KEYS = ("flag_values", "flag_masks", "flag_meanings")
 _HUGE = 9.9e36  # just under NetCDF's default fill value for floats
 
 
@@ -27,40 +28,70 @@ class Validity:
         low, high = max(self.low - self.slack, -_HUGE), min(self.high + self.slack, _HUGE)
         bad = (values < low) | (values > high)
         for fill in self.fills:
-            bad |= abs(values - fill) <= 2e-7 * abs(fill)
+            bad |= abs(values - fill) <= max(2e-7 * abs(fill), self.slack)
         return bad
 
 
 def find_validity(variable: xr.Variable, sample: Array) -> tuple[Validity, list[str]]:
-    encoding = variable.encoding
-    scale, offset = float(encoding.get("scale_factor", 1)), float(encoding.get("add_offset", 0))
-    stored = np.dtype(encoding.get("dtype", variable.dtype))
-    if stored.kind == "i" and str(encoding.get("_Unsigned")).lower() == "true":
-        stored = np.dtype(f"u{stored.itemsize}")
-    fills, notes = [], []
-    if stored.kind in "iu" and stored.itemsize > 1 and "_FillValue" not in encoding:
-        fills.append(float(default_fillvals[stored.str[1:]]) * scale + offset)
-    seen = sample[np.isfinite(sample) & ~Validity(fills=tuple(fills)).rejects(sample)]
-    for fill in _sentinels(seen):
-        fills.append(fill)
-        notes.append(f"{fill:g} is taken as a fill value")
-        seen = seen[seen != fill]
-    unlimited = Validity(fills=tuple(fills))
+    stored = _stored_type(variable)
+    marks = [] if (reserved := reserved_codes(variable)) is None else reserved.tolist()
+    if stored.kind in "iu" and stored.itemsize > 1 and "_FillValue" not in variable.encoding:
+        marks.append(default_fillvals[stored.str[1:]])
+    slack = 0.01 * abs(variable.encoding.get("scale_factor", 1)) if stored.kind in "iu" else 0
+    base = Validity(fills=tuple(_unpacked(variable, marks).tolist()), slack=float(slack))
+    seen = sample[np.isfinite(sample) & ~base.rejects(sample)]
+    sentinels = _sentinels(seen)
+    notes = [f"{fill:g} is taken as a fill value" for fill in sentinels]
+    base = replace(base, fills=(*base.fills, *sentinels))
+    distinct = np.setdiff1d(seen, sentinels)
     try:
-        limits = declared_range(variable.attrs)
+        readings = [replace(base, low=low, high=high) for low, high in _readings(variable)]
     except ValueError:
-        return unlimited, [*notes, "its valid range is not two numbers, so it is ignored"]
-    # CF states the range in the stored type, but many files give it unpacked, as floats.
-    kinds = {np.asarray(variable.attrs[k]).dtype.kind for k in RANGE_KEYS if k in variable.attrs}
-    if kinds & set("iu" if stored.kind in "iu" else "f"):
-        if stored.kind == "u" and "_Unsigned" in encoding:
-            limits[np.isfinite(limits)] %= 2 ** (8 * stored.itemsize)
-        limits = np.sort(limits * scale + offset)
-    slack = 0.01 * abs(scale) if stored.kind in "iu" else 0.0
-    validity = Validity(float(limits[0]), float(limits[1]), tuple(fills), slack)
-    if seen.size and validity.rejects(seen).all():
-        return unlimited, [*notes, "its valid range rejects every value, so it is ignored"]
+        return base, [*notes, "its valid range is not two numbers, so it is ignored"]
+    fitting = (r for r in readings if r.rejects(distinct).sum() <= distinct.size / 2)
+    validity = next(fitting, readings[0])
+    if distinct.size and validity.rejects(distinct).all():
+        return base, [*notes, "its valid range rejects every value, so it is ignored"]
     return validity, notes
+
+
+def reserved_codes(variable: xr.Variable) -> Array | None:
+    """The `flag_values` of a measurement that keeps some numbers for land or cloud, say."""
+    try:
+        codes = np.ravel(variable.attrs["flag_values"]).astype(float)
+        low, high = declared_range(variable.attrs)
+    except (KeyError, ValueError):
+        return None
+    is_packed = variable.encoding.get("scale_factor", 1) != 1
+    return codes if is_packed or ((codes < low) | (codes > high)).all() else None
+
+
+def _readings(variable: xr.Variable) -> list[list[float]]:
+    """What the valid range may mean, the likelier first.
+
+    CF states it in the stored type. In any other type it may as well be unpacked.
+    """
+    limits = declared_range(variable.attrs)
+    packed = sorted(_unpacked(variable, limits).tolist())
+    types = {np.asarray(variable.attrs[key]).dtype for key in RANGE_KEYS if key in variable.attrs}
+    if types <= {_stored_type(variable), variable.encoding.get("dtype")}:
+        return [packed]
+    alike = any((kind.kind == "f") == (_stored_type(variable).kind == "f") for kind in types)
+    return [packed, limits.tolist()] if alike else [limits.tolist(), packed]
+
+
+def _stored_type(variable: xr.Variable) -> np.dtype:
+    stored = np.dtype(variable.encoding.get("dtype", variable.dtype))
+    unsigned = stored.kind == "i" and str(variable.encoding.get("_Unsigned")).lower() == "true"
+    return np.dtype(f"u{stored.itemsize}") if unsigned else stored
+
+
+def _unpacked(variable: xr.Variable, numbers: Any) -> Array:
+    numbers, stored = np.array(numbers, float), _stored_type(variable)
+    if stored.kind == "u" and "_Unsigned" in variable.encoding:
+        numbers[np.isfinite(numbers)] %= 2 ** (8 * stored.itemsize)
+    scale, offset = variable.encoding.get("scale_factor", 1), variable.encoding.get("add_offset", 0)
+    return numbers * float(scale) + float(offset)
 
 
 def declared_range(attrs: dict) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ulmda.datasets.axes import bounds_of, is_time, precedence
+from ulmda.datasets.axes import bounds_of, is_time, place, precedence
 from ulmda.datasets.clock import Clock
 from ulmda.datasets.gaps import RANGE_KEYS
 from ulmda.datasets.ragged import Ragged
@@ -42,11 +42,18 @@ def join(files: list[Path], parts: list[xr.Dataset], time_dim: str | None) -> xr
         versions = [part.variables.get(name, variable) for part in aligned]
         if dim in variable.dims:
             _forget_storage(variable, versions)
-        elif name in joined.coords and not variable.ndim and not is_time(variable):
+        elif not variable.ndim and _locates(name, joined):
             differing += [] if all(map(variable.equals, versions)) else [str(name)]
     if differing:
         joined.encoding["notes"] = [f"the files differ in {', '.join(differing)}: one is kept"]
     return joined
+
+
+def _locates(name: Any, dataset: xr.Dataset) -> bool:
+    """Whether a variable says where the values were taken."""
+    variable = dataset.variables[name]
+    placing = name in dataset.coords or place(name, variable) or "cf_role" in variable.attrs
+    return bool(placing) and not is_time(variable)
 
 
 def _forget_storage(variable: xr.Variable, versions: list[xr.Variable]) -> None:
@@ -84,7 +91,7 @@ def _mismatch(
         return None
     if {**ours.sizes, dim: 0} != {**theirs.sizes, dim: 0}:
         return f"{name} has another shape"
-    if dim not in ours.dims and ours.ndim and name in first.coords and not is_time(ours):
+    if dim not in ours.dims and ours.ndim and _locates(name, first):
         numeric = ours.dtype.kind in "iuf"
         same = (
             np.allclose(ours, theirs, rtol=1e-6, equal_nan=True) if numeric else ours.equals(theirs)

@@ -9,18 +9,19 @@ import xarray as xr
 from ulmda.datasets.axes import bounds_of, is_time, place, text_dates
 from ulmda.datasets.cadence import Cadence
 from ulmda.datasets.clock import Clock, add_months, is_dated
-from ulmda.datasets.gaps import RANGE_KEYS
+from ulmda.datasets.gaps import FLAG_KEYS, RANGE_KEYS
 from ulmda.datasets.series import Field, Series
 from ulmda.fields import Array
 
 _STALE = {
     *RANGE_KEYS,
+    *FLAG_KEYS,
     "actual_range",
     "unpacked_valid_range",
     "_ChunkSizes",
     "least_significant_digit",
 }
-_PLACING = ("grid_mapping", "mesh", "location", "coordinates")
+_PLACING = ("grid_mapping", "mesh", "location", "coordinates", "cell_measures", "geometry")
 _COMPRESSION = ("zlib", "complevel", "shuffle")
 _CF_UNITS = {"gpm": "m", "psu": "1e-3"}  # common spellings that CF rejects
 SUFFIXES = ("_std", "_filled", "_members", "_filtered", "_filtered_std")

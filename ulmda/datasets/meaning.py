@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ulmda.datasets.axes import is_time, place
+from ulmda.datasets.gaps import FLAG_KEYS, reserved_codes
 from ulmda.fields import Array
 
 _LINKS = (
@@ -18,7 +19,7 @@ _LINKS = (
 _CALENDAR_FIELD = r"year|month|day|hour|minute|second|doy|day_?of_?year|date(sec)?|i?timestep"
 _CODE = (
     r"\b(qc|flags?|(?<!air )quality|codes?|class|classification|mask|cat|category|type|status|id|"
-    r"yyyymm\w*|cycle number|current (timestep|day|seconds))\b"
+    r"land ?(cover|use)|present weather|yyyymm\w*|cycle number|current (timestep|day|seconds))\b"
 )
 _NO_UNIT = r"|1|-|~|none|unitless|dimensionless|n/?a|.*\b(code|category|class|flag)\b.*"
 _ANGLE = r"(deg(rees?)?\.?|°)([ _(]*(t|n|true|north|mag.*|from.*|clockwise.*)\)?)?|rad(ians?)?"
@@ -89,7 +90,8 @@ def is_label(name: Hashable, variable: xr.Variable) -> bool:
     located = place(name, variable) in ("lat", "lon")
     return bool(
         variable.dtype.kind not in "iuf"
-        or {"flag_values", "flag_masks", "flag_meanings", "cf_role"} & set(attrs)
+        or (set(FLAG_KEYS) & set(attrs) and reserved_codes(variable) is None)
+        or "cf_role" in attrs
         or (located and not re.search(_DIRECTION, words(name, variable)))
         or attrs.get("axis") in ("X", "Y", "Z")
         or re.search(r"_(bnds|bounds)$", str(name))

@@ -22,8 +22,13 @@ class Ragged:
     """The station of each stamp, shaped like the time variable; -1 for none."""
 
     @classmethod
-    def find(cls, dataset: xr.Dataset) -> "Ragged | None":
-        times = {str(name): v for name, v in dataset.variables.items() if v.ndim and is_time(v)}
+    def find(cls, dataset: xr.Dataset, time_dim: str | None = None) -> "Ragged | None":
+        times = {
+            str(name): v
+            for name, v in dataset.variables.items()
+            if v.ndim and time_dim in (None, name, *v.dims)
+            if is_time(v) or (name == "time" and v.dtype.kind in "iuf")
+        }
         for variable in dataset.variables.values():
             counted, indexed = (
                 variable.attrs.get(f"{k}_dimension") for k in ("sample", "instance")

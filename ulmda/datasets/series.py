@@ -66,10 +66,10 @@ class Series:
         # xarray may list the terms of a vertical coordinate, such as sea level, as coordinates.
         terms = named_in(dataset, "formula_terms") & set(dataset.coords)
         dataset = dataset.reset_coords([name for name in terms if dataset[name].ndim > 2])
-        self.ragged = Ragged.find(dataset) if time_dim is None else None
-        dataset, self.dim, self.time = with_time(
-            self.ragged.table() if self.ragged else dataset, time_dim
-        )
+        self.ragged = Ragged.find(dataset, time_dim)
+        if self.ragged:
+            dataset, time_dim = self.ragged.table(), self.ragged.time
+        dataset, self.dim, self.time = with_time(dataset, time_dim)
         stamps = (
             dataset.variables[self.time]
             if self.time
@@ -220,8 +220,11 @@ class Series:
 
 
 def decoded(dataset: xr.Dataset) -> xr.Dataset:
-    """With fill values masked and packing undone. Times stay as they are."""
-    raw = {"_FillValue", "missing_value", "scale_factor", "add_offset"}
+    """With fill values masked and packing undone. Times stay as they are, but zones become UTC."""
+    for name, index in dataset.indexes.items():
+        if getattr(index, "tz", None):
+            dataset = dataset.assign_coords({name: index.tz_convert(None)})
+    raw = {"_Unsigned", "_FillValue", "missing_value", "scale_factor", "add_offset"}
     if not any(raw & set(variable.attrs) for variable in dataset.variables.values()):
         return dataset
     with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
