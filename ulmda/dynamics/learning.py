@@ -137,9 +137,9 @@ def _improved(tracker: Tracker, block: Block, tendencies: Tendencies, choices: C
         tracker = replace(tracker, model_error=choices.model_error)
         run = run_filter(tracker, block.cut(slice(0, needed)))
     noise_std = next_noise(run) if find_noise else tracker.noise_std
-    # Noise added to few members brings sampling error of its own, unless they are localised.
-    noisy = run.tracker.model_error > run.spread / 25 and not tracker.radius
-    members = choices.members or tracker.members * (2 if noisy else 1)
+    # Twice the members ride out sparse spells and added noise, and cost little on a small grid.
+    generous = choices.model_error is None and not tracker.radius
+    members = choices.members or tracker.members * (2 if generous else 1)
     return replace(run.tracker, spread=run.spread, noise_std=noise_std, members=members)
 
 

@@ -8,13 +8,13 @@ from ulmda.learning.solver import solve
 
 WIDTHS = (2, 4, 12)
 """Half-widths, in steps, of the triangular windows that stand in for a smoother."""
-ROWS = 3000
+REACH, ROWS = 2, 3000
 
 
 def nonlinear_gain(values: Array) -> float:
     """The share of the tendency, unexplained by linear terms, that products of neighbours explain.
 
-    It is learned on the first half of values (time, *space), and measured on the second.
+    It is learned on some stretches of values (time, *space), and measured on the others.
     """
     seen = np.isfinite(values)
     if not seen.any() or not np.ptp(values[seen]):
@@ -36,16 +36,29 @@ def _triangular_sums(values: Array, width: int) -> Array:
 
 
 def _gain(states: Array) -> float:
-    axes = states.ndim - 1
-    reach = 2 if axes == 1 else 1
     middles, changes = (states[2:] + states[:-2]) / 2, states[2:] - states[:-2]
-    rows = usable_rows(np.isfinite(middles), reach, ROWS)
-    half = len(rows) // 2
-    if half < ROWS // 10:
+    rows = usable_rows(np.isfinite(middles), REACH, ROWS)
+    if len(rows) < ROWS // 5:
         return 0.0
-    columns, targets = features(middles, rows, monomials(reach, 2, axes)), changes.ravel()[rows]
+    linear = features(middles, rows, monomials(REACH, 1, states.ndim - 1))
+    factors = linear if states.ndim == 2 else _derivatives(linear)
+    first, second = np.triu_indices(factors.shape[1])
+    both = np.hstack([linear, factors[:, first] * factors[:, second]])
+    targets, fitted = changes.ravel()[rows], np.arange(len(rows)) * 8 // len(rows) % 2 == 0
     errors = []
-    for count in (len(monomials(reach, 1, axes)), columns.shape[1]):
-        fit = solve(columns[:half, :count], targets[:half], C=1e4)
-        errors.append(np.mean(np.square(fit.predict(columns[half:, :count]) - targets[half:])))
+    for columns in (linear, both):
+        fit = solve(columns[fitted], targets[fitted], C=1e4)
+        errors.append(np.mean(np.square(fit.predict(columns[~fitted]) - targets[~fitted])))
     return float(1 - errors[1] / errors[0]) if errors[0] > 0 else 0.0
+
+
+def _derivatives(neighbours: Array) -> Array:
+    """The value, the Laplacian and their slopes: 5 by 5 neighbours have too many products."""
+    u = neighbours.reshape(-1, 5, 5)
+    inner = u[:, 1:-1, 1:-1]
+    laplacian = u[:, :-2, 1:-1] + u[:, 2:, 1:-1] + u[:, 1:-1, :-2] + u[:, 1:-1, 2:] - 4 * inner
+    columns = []
+    for field in (inner, laplacian):
+        across, along = field[:, 2] - field[:, 0], field[:, :, 2] - field[:, :, 0]
+        columns += [field[:, 1, 1], across @ (0.25, 0.5, 0.25), along @ (0.25, 0.5, 0.25)]
+    return np.stack(columns, axis=1)

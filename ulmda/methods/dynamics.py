@@ -14,7 +14,8 @@ from ulmda.methods.pointwise import Pointwise
 FEWEST_STEPS = 100
 SHORTEST_AXIS = 8
 MOST_POINTS = 2**16
-PROMISING_GAIN = 0.1
+PROMISING_GAIN = {1: 0.08, 2: 0.3}
+"""By number of axes: a false alarm costs far more on a plane."""
 MOST_VALUES_UNASKED = 2**23
 """A filter takes microseconds a value, which `auto` spends only on a record up to this size."""
 
@@ -42,8 +43,8 @@ def promising(record: Record) -> bool:
     """Whether learning the transition may be worth its cost. It takes milliseconds."""
     if len(record.times) * record.grid.size > MOST_VALUES_UNASKED or obstacle(record):
         return False
-    block = record.sample(2**16, patches=1, steps=512)[0]
-    return nonlinear_gain(block.values.squeeze()) > PROMISING_GAIN
+    values = record.sample(2**16, patches=1, steps=512)[0].values.squeeze()
+    return nonlinear_gain(values) > PROMISING_GAIN[values.ndim - 1]
 
 
 class Dynamics(Pointwise):
