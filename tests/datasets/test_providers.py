@@ -213,7 +213,9 @@ def test_padded_stations_are_never_blended(dims, time_dim):
             "deployed": ("station", [-3, -9], DAYS),
         }
     )
+    dataset.v.encoding["coordinates"] = "time name"
     result = ulmda.assimilate(dataset.transpose(*dims), "pointwise", time_dim=time_dim)
+    assert result.v_std.encoding["coordinates"] == "time name"
     expected = [[1.5, 1.5, 1.5], [7.5, 7.5, np.nan]]
     np.testing.assert_allclose(result.v.transpose("station", "obs"), expected)
 

@@ -40,10 +40,11 @@ def find_validity(variable: xr.Variable, sample: Array) -> tuple[Validity, list[
     slack = 0.01 * abs(variable.encoding.get("scale_factor", 1)) if stored.kind in "iu" else 0
     base = Validity(fills=tuple(_unpacked(variable, marks).tolist()), slack=float(slack))
     seen = sample[np.isfinite(sample) & ~base.rejects(sample)]
-    sentinels = _sentinels(seen)
+    distinct, counts = np.unique(seen, return_counts=True)
+    sentinels = _sentinels(distinct, counts)
     notes = [f"{fill:g} is taken as a fill value" for fill in sentinels]
     base = replace(base, fills=(*base.fills, *sentinels))
-    distinct = np.setdiff1d(seen, sentinels)
+    distinct = distinct[~np.isin(distinct, sentinels)]
     try:
         readings = [replace(base, low=low, high=high) for low, high in _readings(variable)]
     except ValueError:
@@ -99,9 +100,8 @@ def declared_range(attrs: dict) -> Array:
     return np.array(attrs.get("valid_range", ends), float).reshape(2)
 
 
-def _sentinels(seen: Array) -> list[float]:
-    """The values at either end that look like marks for a gap, and lie far from all the rest."""
-    values, counts = np.unique(seen, return_counts=True)
+def _sentinels(values: Array, counts: Array) -> list[float]:
+    """Of sorted values, those at either end that look like marks and lie far from the rest."""
     marked = [index for index in (0, 1, -2, -1) if len(values) > 1 and _is_mark(values[index])]
     rest = np.delete(values, marked)
     found = {

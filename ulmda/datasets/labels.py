@@ -24,6 +24,7 @@ _STALE = {
 _PLACING = ("grid_mapping", "mesh", "location", "coordinates", "cell_measures", "geometry")
 _COMPRESSION = ("zlib", "complevel", "shuffle")
 _CF_UNITS = {"gpm": "m", "psu": "1e-3"}  # common spellings that CF rejects
+_CF_UNITS |= dict.fromkeys(("(0 - 1)", "fraction", "unitless", "dimensionless", "none", "-"), "1")
 SUFFIXES = ("_std", "_filled", "_members", "_filtered", "_filtered_std")
 
 
@@ -180,7 +181,7 @@ def assemble(
     texts = {"ulmda_passed_through": " ".join(passed), "ulmda_notes": "; ".join(notes)}
     result.attrs |= {key: text for key, text in texts.items() if text}
     if series.ragged and own_times:
-        return series.ragged.restore(result, list(variables))
+        result = series.ragged.restore(result, list(variables))
     result = result.copy()  # The input's own attributes must not change.
     for variable in result.variables.values():
         _unlink_absent(variable, result)

@@ -87,8 +87,9 @@ class Ragged:
         encoding = {
             key: time.encoding[key] for key in ("units", "calendar") if key in time.encoding
         }
+        attrs = ({"standard_name": "time"} if is_time(time) else {}) | time.attrs
         stamps = time.values.ravel()[kept[first]]
-        table.coords[self.time] = xr.Variable(self.time, stamps, time.attrs, encoding)
+        table.coords[self.time] = xr.Variable(self.time, stamps, attrs, encoding)
         for name, variable in self.source.data_vars.items():
             numeric = variable.dtype.kind in "iuf" and "instance_dimension" not in variable.attrs
             if (
@@ -103,8 +104,7 @@ class Ragged:
                 )
                 cells[rows, stations[kept]] = values.values.reshape(-1, *shape)[kept]
                 dims = (self.time, self.station_dim, *values.dims[time.ndim :])
-                encoding = {k: v for k, v in values.encoding.items() if k != "coordinates"}
-                table[name] = xr.Variable(dims, cells, values.attrs, encoding)
+                table[name] = xr.Variable(dims, cells, values.attrs, values.encoding)
         return table
 
     def restore(self, table: xr.Dataset, names: list[str]) -> xr.Dataset:
@@ -124,7 +124,7 @@ class Ragged:
             variable = table.variables[name]
             picked = variable.isel(cells).where(found, np.nan if variable.dtype.kind == "f" else 0)
             result[name] = xr.Variable(
-                picked.dims, picked.data.astype(variable.dtype), variable.attrs
+                picked.dims, picked.data.astype(variable.dtype), variable.attrs, variable.encoding
             )
         for name in (name for name in names if f"{name}_filled" in names):
             result[name].attrs["ulmda_filled"] = np.int32(result[f"{name}_filled"].sum().item())

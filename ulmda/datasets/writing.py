@@ -15,6 +15,7 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from xarray.conventions import encode_cf_variable
 
+from ulmda.datasets.axes import bounds_of
 from ulmda.datasets.reading import needs_zarr
 from ulmda.datasets.storing import store
 from ulmda.errors import InputError
@@ -144,10 +145,13 @@ def _prepared(dataset: xr.Dataset, zarr: bool) -> xr.Dataset:
             variable.data = variable.data.rechunk(sizes)
             encoding["chunks" if zarr else "chunksizes"] = _stored_chunks(sizes, variable.shape)
         variable.encoding = encoding
-    unfilled = {*dataset.coords, *(v.attrs.get("bounds") for v in dataset.variables.values())}
+    # xarray would add fill values and coordinates where CF wants none.
+    bounds = set(map(bounds_of, dataset.variables.values()))
     for name, variable in dataset.variables.items():
-        if name in unfilled and "_FillValue" not in variable.attrs:
+        if (name in bounds or name in dataset.coords) and "_FillValue" not in variable.attrs:
             variable.encoding.setdefault("_FillValue", None)
+        if name in bounds and "coordinates" not in variable.attrs:
+            variable.encoding.setdefault("coordinates", None)
     return dataset
 
 
