@@ -44,7 +44,7 @@ def find_validity(variable: xr.Variable, sample: Array) -> tuple[Validity, list[
     sentinels = _sentinels(distinct, counts)
     notes = [f"{fill:g} is taken as a fill value" for fill in sentinels]
     base = replace(base, fills=(*base.fills, *sentinels))
-    distinct = distinct[~np.isin(distinct, sentinels)]
+    distinct = np.setdiff1d(distinct, sentinels) if sentinels else distinct
     try:
         readings = [replace(base, low=low, high=high) for low, high in _readings(variable)]
     except ValueError:
@@ -103,7 +103,7 @@ def declared_range(attrs: dict) -> Array:
 def _sentinels(values: Array, counts: Array) -> list[float]:
     """Of sorted values, those at either end that look like marks and lie far from the rest."""
     marked = [index for index in (0, 1, -2, -1) if len(values) > 1 and _is_mark(values[index])]
-    rest = np.delete(values, marked)
+    rest = np.delete(values, marked) if marked else values
     found = {
         float(values[index])
         for index in (marked if rest.size else ())

@@ -171,8 +171,8 @@ def _physical_bounds(text: str, unit: str, seen: Array) -> tuple[float, float]:
 
 def _piles_up(values: Array, counts: Array, bound: float, extreme: float) -> bool:
     """Whether many observations rest on the bound, or on the first of the distinct values."""
-    away = np.abs(values - bound) / abs(values[-1] - values[0])
-    if (away <= 1e-4).any():
+    spread = abs(values[-1] - values[0])
+    if math.isfinite(bound) and ((away := np.abs(values - bound) / spread) <= 1e-4).any():
         # Packing moves a zero a little, and a model's arithmetic scatters it a very little.
         resting = max(counts[away <= 1e-4].max(), counts[away <= 1e-7].sum())
         return bool(resting > max(1, 0.01 * counts.sum()))
