@@ -77,7 +77,7 @@ def stream(folder: Path, gigabytes: float, method: str) -> None:
 
 def workers(folder: Path) -> None:
     source = folder / "in.nc"
-    make_archive(source, 200, 300)
+    make_archive(source, 400, 260)
     arguments = ["assimilate", source, "--overwrite", "--method", "spacetime", "-o"]
     one, two = (command(*arguments, folder / "local.nc", "--workers", n)[0] for n in (1, 2))
     print(f"two workers are {one / two:.2f} times as fast as one ({one:.0f} s, {two:.0f} s)")

@@ -26,6 +26,23 @@ for command in (
     app.command()(command)
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("ulmda"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    pass
+
+
 def main() -> None:
     # Unwinding removes partial files, which the default action would leave behind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))

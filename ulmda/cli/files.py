@@ -9,7 +9,7 @@ from ulmda.cli.options import Group, Overwrite, Scheduler, Settings, TimeDim, Wo
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="NetCDF files or Zarr stores that form one series."),
+    typer.Argument(metavar="FILE", help="NetCDF files or Zarr stores that form one series."),
 ]
 Output = Annotated[
     Path,
