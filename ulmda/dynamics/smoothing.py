@@ -52,7 +52,7 @@ def _calibration(tracker: Tracker, lag: int) -> float:
     Adaptive inflation errs on the high side at every step of the lag. And a model's error
     persists, where the smoother takes it for white noise that averages out.
     """
-    caution = 3e-4 * min(lag, 10 * tracker.time_scale)
+    caution = 4e-4 * min(lag, 10 * tracker.time_scale)
     persistence = 0.15 * min(12 * tracker.model_error / tracker.spread, 1) if lag else 0
     return (1 + persistence) / (1 + caution)
 

@@ -19,8 +19,8 @@ DISAGREEMENT = 2.0
 """The squared distance between the smoothers, in pointwise's variance, that hints at a failure."""
 LOST, MEMORY = 1.2, 1000
 """A failure: this multiple of pointwise's squared one-step error, over about so many values."""
-LOCALISED = 0.93
-"""The errors of a localised ensemble's forecasts, relative to its spread, in twin experiments."""
+CAUTION = 0.93
+"""Errors over spread in twin experiments, under localisation or with a near-exact model."""
 _POINTWISE = "pointwise."
 
 
@@ -135,7 +135,6 @@ class DynamicsForecaster(Learned, Forecaster):
             return self.pointwise.predict(_plain(state), times)
         land, lost = self.tracker.land.ravel(), self._is_lost(state)
         mean, std = _forecast(self.tracker, state, times)
-        std *= LOCALISED if self.tracker.radius else 1.0
         if lost or land.any():
             for ours, theirs in zip((mean, std), self.pointwise.predict(_plain(state), times)[:2]):
                 ours[:, land | lost] = theirs.reshape(ours.shape)[:, land | lost]
@@ -176,7 +175,7 @@ class DynamicsForecaster(Learned, Forecaster):
         return bool(state["error"] > LOST * self.usual_error)
 
 
-def _forecast(tracker: Tracker, state: State, times: Array) -> Array:
+def _forecast(tracker: Tracker, state: State, times: Array) -> tuple[Array, Array]:
     """The mean and the std, each (time, points), interpolated between whole steps."""
     cycle, leads = tracker.filter(), np.minimum(times - state["time"], LONGEST_GAP).round(6)
     below, above = np.floor(leads).astype(int), np.ceil(leads).astype(int)
@@ -186,7 +185,9 @@ def _forecast(tracker: Tracker, state: State, times: Array) -> Array:
             state, done = cycle.forecast(state, lead - done), lead
         found.append((state["mean"], state["std"]))
     early, late = (np.array(found)[np.searchsorted(needed, side)] for side in (below, above))
-    return (early + (leads - below)[:, None, None] * (late - early)).swapaxes(0, 1)
+    mean, std = (early + (leads - below)[:, None, None] * (late - early)).swapaxes(0, 1)
+    cautious = tracker.radius or tracker.model_error < tracker.spread / 25
+    return mean, std * (CAUTION if cautious else 1.0)
 
 
 def _prefixed(plain: State) -> State:
