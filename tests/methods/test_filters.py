@@ -6,6 +6,7 @@ import xarray as xr
 
 import ulmda
 from ulmda.errors import DivergedError, InputError
+from ulmda.experiment.twin import simulate
 from ulmda.fields import Block, Grid, Record
 from ulmda.methods import make_method
 from ulmda.models import Lorenz96
@@ -184,3 +185,9 @@ def test_a_dated_record_through_the_public_interface():
     assert np.std((result.u - truth)[300:]) < 0.35
     errors = ulmda.hindcast(obs, leads=[0, 3], start=600, **options).u - obs.copy(data=truth)
     assert errors.sel(lead=0).std() < 0.35 < errors.sel(lead=3).std() < 1
+
+
+def test_a_local_filter_beats_its_observations_from_the_first_steps():
+    twin = simulate("lorenz96", {"model.size": 200, "steps.train": 10, "steps.test": 30})
+    result = ulmda.assimilate(twin.obs, "letkf", model=Lorenz96(size=200), radius=24, lag=0)
+    assert (result.obs - twin.truth)[3:].std("x").max() < 0.8

@@ -60,7 +60,7 @@ class Filter:
     localisation: Localisation | None = None
     seed: int = 0
     warm_up: bool = False
-    """Whether to inflate more at first, for a first ensemble that is far from the truth."""
+    """Whether to inflate and localise more at first, as the ensemble is far from the truth."""
 
     @cached_property
     def _streams(self) -> Streams:
@@ -156,7 +156,8 @@ class Filter:
         if self.localisation is None:
             analyse_globally(self.scheme, ensembles, departures)
         else:
-            analyse_locally(self.scheme, ensembles, departures, self.localisation, newest)
+            reach = self.localisation.opening(analyses) if self.warm_up else self.localisation
+            analyse_locally(self.scheme, ensembles, departures, reach, newest)
         if self.rotate:
             rotate(ensembles, self._streams.at(ROTATION, analyses))
 

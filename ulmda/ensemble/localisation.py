@@ -33,9 +33,17 @@ class Localisation:
     """Shape (patches, reach): the points whose observations reach each patch."""
     taper: Array
     """Shape (reach, LANES): what multiplies the precision of a neighbour's observation."""
+    shape: tuple[int, ...]
+    periodic: tuple[bool, ...]
+    radius: float
+
+    def opening(self, analyses: int) -> "Localisation":
+        """Narrower at first, while the errors have more directions than the ensemble can span."""
+        radius = float(2 ** int(math.log2(1 + analyses / 2)))
+        return localise(self.shape, self.periodic, radius) if radius < self.radius else self
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def localise(shape: tuple[int, ...], periodic: tuple[bool, ...], radius: float) -> Localisation:
     """Gaspari-Cohn localisation by Euclidean distance in grid steps."""
     shape, periodic = shape or (1,), periodic or (False,)
@@ -56,6 +64,9 @@ def localise(shape: tuple[int, ...], periodic: tuple[bool, ...], radius: float) 
         np.pad(_flat(corners + inside, sizes, np.zeros_like(wraps)), spare, constant_values=-1),
         _flat(corners + around[reached], sizes, wraps),
         np.pad(taper[reached], spare),
+        shape,
+        periodic,
+        radius,
     )
 
 
