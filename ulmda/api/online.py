@@ -94,7 +94,9 @@ class Online:
         if last - setup.last > 100 * (setup.last - cadence.origin) + 1e4 * cadence.step:
             raise InputError("the new times lie far beyond the feed's: check them, or fit again")
         if stale:
-            series.notes.append(f"times taken in before, and skipped: {stale:,}")
+            series.notes.append(
+                f"times that the state already holds: {stale:,} of {len(numbers):,}"
+            )
         future = steps_after(last, setup.ahead, setup.steps if steps is None else steps)
         times, targets = cadence.steps(numbers), cadence.steps(np.append(last, future))
         jobs = [self._job(series, name, times) for name in series.measured(list(setup.channels))]

@@ -87,9 +87,10 @@ class Session:
         if at:
             raise InputError("a live feed forecasts --steps ahead, and takes no --at")
         check_output(state, [*self.files, self.output], overwrite=True)
-        online = (
-            Online.load(state) if state.exists() else Online.of(self.request(obs), steps or 1, step)
-        )
+        if state.exists():
+            online = Online.load(state)
+        else:
+            online = Online.of(self.request(obs), steps or 1, step)
         self.finish(Result(online.update(obs, steps)))
         online.save(state)
 
