@@ -1,6 +1,7 @@
 """Forecast accuracy and cost.
 
 python -m benchmarks.forecasts accuracy DATA     DATA holds cases/ and real/
+python -m benchmarks.forecasts short
 python -m benchmarks.forecasts online [--full]
 python -m benchmarks.forecasts autoets PYTHON    PYTHON has statsforecast
 """
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from scipy.signal import savgol_filter
+from scipy.signal import lfilter, savgol_filter
 
 import ulmda
 from benchmarks.timing import report, seconds
@@ -88,6 +89,37 @@ def half_way_hindcasts(data: xr.Dataset, leads: list[int] = LEADS) -> list[xr.Da
         return half_way_hindcasts(data, leads[:-1])
 
 
+def short_series(steps: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Fields of 20 points. The last three change their ways about when the hindcast starts."""
+    shocks, noise = rng.standard_normal((2, steps + 50, 20))
+    noise, times = noise[:steps], np.arange(steps)[:, None]
+    walk, slow, quick = (lfilter([1], [1, -keep], shocks, axis=0)[50:] for keep in (1, 0.9, 0.5))
+    later = times > steps * rng.uniform(0.45, 0.65)
+    return {
+        "random walk": walk,
+        "AR(1), 0.9": slow,
+        "AR(1), 0.5": quick,
+        "trend": 0.3 * times + noise,
+        "level shift": quick + 6 * later,
+        "noise, then a walk": np.where(later, 2 * np.cumsum(later * shocks[50:], axis=0), noise),
+        "a walk, then noise": np.where(later, walk[: steps // 2].mean(axis=0) + 3 * noise, walk),
+    }
+
+
+def short_records(repeats: int = 8) -> None:
+    print("From half-way: the worst over the leads of auto's RMSD over the better baseline's")
+    rng = np.random.default_rng(7)
+    for steps in (12, 24, 50, 100):
+        leads, squares = [lead for lead in (1, 2, 5, 10) if 4 * lead <= steps], {}
+        for _ in range(repeats):
+            for kind, values in short_series(steps, rng).items():
+                data = xr.Dataset({"v": (("time", "x"), values)})
+                errors = [rmsd(run.v - data.v) for run in half_way_hindcasts(data, leads)]
+                squares[kind] = squares.get(kind, 0) + np.square(errors)
+        for kind, (ours, *others) in squares.items():
+            print(f"{steps:3} steps, {kind:20} {(ours / np.minimum(*others)).max() ** 0.5:.2f}")
+
+
 def waves(first: int, steps: int, points: int) -> tuple[np.ndarray, xr.DataArray]:
     """Two waves a series, each with a period of its own; and the same with noise."""
     periods, phases = np.random.default_rng(0).uniform(40, 200, (2, 2, 1, points)).astype("f4")
@@ -137,12 +169,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = parser.add_subparsers(dest="part", required=True)
     parts.add_parser("accuracy").add_argument("data", type=Path)
+    parts.add_parser("short")
     parts.add_parser("online").add_argument("--full", action="store_true", help="takes minutes")
     parts.add_parser("autoets").add_argument("python")
     arguments = parser.parse_args()
     if arguments.part == "accuracy":
         cases(arguments.data / "cases")
         real_files(sorted((arguments.data / "real").iterdir()))
+    elif arguments.part == "short":
+        short_records()
     elif arguments.part == "online":
         online(arguments.full)
     else:

@@ -42,6 +42,10 @@ class Panel:
             state["neighbours"] = neighbours(history.grid, self.stencil.axes)
         read = slice(len(times) - unread)
         take_in(state, times[read], columns(history.values[read]), self.jump)
+        if unread:
+            # A mean that has seen the rows to come would look better than it is.
+            state["moments"][:] = 0
+            self._learn(state, history.cut(read), values[read])
         if self.extrapolator:
             state |= self.extrapolator.start(times[read], anomalies[read])
         state |= {"averages": Past.empty(points).channels, "now": times[:1].copy()}
@@ -49,7 +53,7 @@ class Panel:
         return state
 
     def advance(self, state: State, block: Block) -> State:
-        self.learn(state, block, self.follow(state, block))
+        self.follow(state, block)
         return state
 
     def follow(self, state: State, block: Block) -> Array:
@@ -59,11 +63,8 @@ class Panel:
         if self.extrapolator:
             self.extrapolator.advance(state, block.times, anomalies)
         self._average(state, block.times, anomalies)
+        self._learn(state, block, values)
         return values
-
-    def learn(self, state: State, block: Block, values: Array) -> None:
-        weights = None if block.weights is None else columns(block.weights)
-        self.climate.advance(state, values - self.climate.cycle(state, block.times), weights)
 
     def anomalies(self, state: State, times: Array, values: Array) -> Array:
         anomalies = values - self.climate.cycle(state, times)
@@ -94,6 +95,10 @@ class Panel:
         members += self.climate.cycle(state, times)
         members[1] = state["last"]
         return members
+
+    def _learn(self, state: State, block: Block, values: Array) -> None:
+        weights = None if block.weights is None else columns(block.weights)
+        self.climate.advance(state, values - self.climate.cycle(state, block.times), weights)
 
     def _average(self, state: State, times: Array, anomalies: Array) -> None:
         steps = times - np.concatenate([state["now"], times[:-1]])

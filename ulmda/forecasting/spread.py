@@ -8,6 +8,7 @@ import numpy as np
 
 from ulmda.fields import Array, Block
 from ulmda.forecasting.leads import LADDER, ErrorCurve, mean_square, rungs_within
+from ulmda.forecasting.watch import WATCHED
 
 # Of the one-step error, at least this share is the forecast's own, however good it seems.
 _LEAST_SHARE = 0.03
@@ -68,6 +69,12 @@ class Skill:
     @cached_property
     def one_step(self) -> float:
         return float(self.forecast(1.0))
+
+    @cached_property
+    def rehearsed(self) -> Array:
+        """The errors (WATCHED, 2) of the forecast and of the better baseline."""
+        baseline = np.minimum(self.persistence(WATCHED), self.climatology(WATCHED))
+        return np.column_stack([self.forecast(WATCHED), baseline])
 
     @cached_property
     def noise(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Record, compact_shape
-from ulmda.forecasting import modes
+from ulmda.forecasting import modes, watch
 from ulmda.forecasting.climate import Climate
 from ulmda.forecasting.leads import LADDER, leads_since, persistence_errors, rungs_within
 from ulmda.forecasting.panel import NAMES, Panel
@@ -13,7 +13,6 @@ from ulmda.forecasting.rehearsal import rehearse, training_steps
 from ulmda.forecasting.spread import Skill, noise_ceiling
 from ulmda.forecasting.stacking import Weights
 from ulmda.forecasting.stencil import HALO, Stencil, stencil_axes
-from ulmda.forecasting.watch import WATCHED, file_forecasts, give_way, new_watch, score_forecasts
 from ulmda.forecasting.waves import fit_climate
 from ulmda.methods.auto import Auto
 from ulmda.methods.base import Forecaster, Method, State, Tiling
@@ -22,7 +21,8 @@ from ulmda.methods.dynamics import Dynamics, promising
 from ulmda.methods.extrapolation import noise_level, screened, tune_extrapolator
 
 _ERROR_MEMORY = 24
-_STEADY = [NAMES.index("climatology"), NAMES.index("anomaly")]
+_WATCHED_MEMBERS = [NAMES.index("climatology"), NAMES.index("anomaly"), -1]
+"""The blend takes the last member's place."""
 
 
 class Blend(Forecaster):
@@ -52,24 +52,24 @@ class Blend(Forecaster):
         return {"method": self.name, "noise_std": self.skill.noise_std, **text}
 
     def start(self, history: Block) -> State:
-        # The last rows go in one by one, to learn the size of each point's errors.
-        unread = min(_ERROR_MEMORY, len(history.times) // 2)
+        # The last rows go in one by one, to learn each point's errors and to begin the watch.
+        rows = len(history.times)
+        unread = min(_ERROR_MEMORY, rows * 3 // 4)
         state = self.panel.start(history, unread)
-        state |= new_watch(np.isfinite(self.panel.climate.level(state)))
+        state |= watch.new_watch(np.isfinite(history.values).any(axis=0).ravel(), rows - unread)
         state["recent"] = np.nan_to_num(self._wildness(state), nan=1).reshape(history.grid.shape)
         state["filtered"] = np.array([state["last"], np.full_like(state["last"], self.skill.noise)])
-        for row in range(len(history.times) - unread, len(history.times)):
+        for row in range(rows - unread, rows):
             self._step(state, history.cut(slice(row, row + 1)), live=False)
         return state
 
     def advance(self, state: State, block: Block) -> State:
         for row in range(len(block.times)):
-            news = block.cut(slice(row, row + 1))
-            self.panel.learn(state, news, self._step(state, news, live=True))
+            self._step(state, block.cut(slice(row, row + 1)), live=True)
         return state
 
     def predict(self, state: State, times: Array) -> Estimate:
-        mean, variance = _adjusted(state, *self._forecast(state, times))
+        mean, variance = self._forecast(state, times)[:2]
         shape = (len(times), *state["recent"].shape)
         return Estimate(mean.reshape(shape), np.sqrt(variance).reshape(shape))
 
@@ -77,9 +77,27 @@ class Blend(Forecaster):
         return self.skill.past_errors(self.horizon)
 
     def _forecast(self, state: State, times: Array) -> tuple[Array, Array, Array]:
-        """Baselines and blend (3, time, points), the variance, and the leads, as first fitted."""
+        """The mean and variance (time, points), and the forecasts that the watch would keep."""
+        asked, points = len(times), state["watched"]
+        times = np.concatenate([times, state["now"] + watch.WATCHED])
         leads, members = leads_since(state["seen"], times), self.panel.forecasts(state, times)
         members[-1] = (self.weights(leads) * members).sum(axis=0)
+        kept = members[:, asked:, points][_WATCHED_MEMBERS]
+        shares = watch.shares(state, kept, self.skill.rehearsed)
+        mean = watch.give_way(shares, leads, *(members[row] for row in _WATCHED_MEMBERS))
+        variance = self._variance(state, leads)
+        promised = variance[asked:, points] + self.skill.noise
+        kept = np.concatenate([kept, [mean[asked:, points], promised]])
+
+        mean, leads = mean[:asked], leads[:asked]
+        variance = variance[:asked] * np.interp(leads, watch.WATCHED, state["widening"])
+        if (leads < 1).any():
+            nearness = (1 - leads).clip(0, 1)
+            mean = mean + nearness * (state["filtered"][0] - mean)
+            variance += nearness * (state["filtered"][1] - variance)
+        return mean, variance, kept
+
+    def _variance(self, state: State, leads: Array) -> Array:
         # Errors are at first like a point's latest ones, and in the end like its climate.
         activity = self.skill.activity(state["recent"].ravel())
         activity = activity + self.skill.share_lost(leads) * (self._wildness(state) - activity)
@@ -87,25 +105,23 @@ class Blend(Forecaster):
         if not self.skill.one_step:
             # The history was constant, so only what has come since says how much it can vary.
             variance += self.panel.climate.spread(state)
-        return members[[*_STEADY, -1]], variance, leads
+        return variance
 
     def _wildness(self, state: State) -> Array:
         spread = self.panel.climate.spread(state)
         return spread / self.spread if self.spread else spread + 1
 
-    def _step(self, state: State, news: Block, live: bool) -> Array:
+    def _step(self, state: State, news: Block, live: bool) -> None:
         """Take in one row: note the error of its forecast, and filter."""
-        times, watched = np.concatenate([news.times, state["now"] + WATCHED]), state["watched"]
-        forecasts, variance, leads = self._forecast(state, times)
-        squares = variance[1:, watched] + self.skill.noise
-        file_forecasts(state, times[1:], forecasts[:, 1:, watched], squares)
-        (mean,), (variance,) = _adjusted(state, forecasts[:, :1], variance[:1], leads[:1])
+        (mean,), (variance,), kept = self._forecast(state, news.times)
+        (lead,) = leads_since(state["seen"], news.times)
+        watch.file_forecasts(state, state["now"] + watch.WATCHED, kept)
 
-        (values,) = accepted = self.panel.follow(state, news)
-        score_forecasts(state, news.times[0], values, live)
+        (values,) = self.panel.follow(state, news)
+        watch.score_forecasts(state, news.times[0], values, live)
         miss, recent = values - mean, state["recent"].reshape(-1)
         if self.skill.one_step:
-            usual = np.maximum(self.skill.forecast(leads[0]), self.skill.one_step)
+            usual = np.maximum(self.skill.forecast(lead), self.skill.one_step)
             recent += np.where(np.isnan(miss), 0, miss**2 / usual - recent) / _ERROR_MEMORY
         noise = self.skill.noise / (1.0 if news.weights is None else news.weights.ravel())
         trust, first = noise / (noise + variance + 1e-300), np.isnan(mean)
@@ -114,18 +130,6 @@ class Blend(Forecaster):
             np.where(first, noise, trust * variance),
         )
         np.copyto(state["filtered"], filtered, where=np.isfinite(values))
-        return accepted
-
-
-def _adjusted(state: State, forecasts: Array, variance: Array, leads: Array) -> tuple[Array, Array]:
-    """The mean and variance after the running check, joined to the filtered state at lead 0."""
-    mean = give_way(state, leads, forecasts[:2], forecasts[2])
-    variance = variance * np.interp(leads, WATCHED, state["widening"])
-    if (leads < 1).any():
-        nearness = (1 - leads).clip(0, 1)
-        mean = mean + nearness * (state["filtered"][0] - mean)
-        variance += nearness * (state["filtered"][1] - variance)
-    return mean, variance
 
 
 def fit_blend(method: Method, record: Record, horizon: int) -> Forecaster:
