@@ -110,7 +110,8 @@ def short_records(repeats: int = 8) -> None:
     print("From half-way: the worst over the leads of auto's RMSD over the better baseline's")
     rng = np.random.default_rng(7)
     for steps in (12, 24, 50, 100):
-        leads, squares = [lead for lead in (1, 2, 5, 10) if 4 * lead <= steps], {}
+        leads = [lead for lead in (1, 2, 5, 10) if 4 * lead <= steps]
+        squares: dict[str, np.ndarray] = {}
         for _ in range(repeats):
             for kind, values in short_series(steps, rng).items():
                 data = xr.Dataset({"v": (("time", "x"), values)})

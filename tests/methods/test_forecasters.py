@@ -198,6 +198,21 @@ def test_the_blend_gives_way_when_the_data_changes_its_ways():
     assert (ours[0] < 1.1 * last[0]).all()
 
 
+def test_a_short_calm_record_does_not_blind_the_blend_to_a_storm():
+    hours = np.arange(66)[:, None]
+    storm = 12 * np.exp(-(((hours - 60) / 14) ** 2)) * np.linspace(0.5, 1.5, 20)
+    values = 0.3 * red((66, 20), 0.3) + storm * (hours > 33)
+    leads = [1, 5, 10]
+    ours, last = (scores(name, values, values, leads, 33)[0] for name in ("auto", "persistence"))
+    assert (ours < 1.05 * last).all()
+
+
+def test_the_watch_leaves_a_far_better_blend_alone():
+    line = np.arange(212.0)
+    mean = forecast("auto", block_of(line[:200] + 0.05 * red(200, 0)), np.arange(1, 13)).mean
+    np.testing.assert_allclose(mean, line[200:], atol=0.3)
+
+
 def test_error_bars_follow_a_change_at_longer_leads():
     values = np.r_[red((400, 8), 0.5), red((400, 8), 0.99, 1)]
     assert scores("auto", values, values, [8], 400)[1][0] > 0.85

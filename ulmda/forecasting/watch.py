@@ -112,9 +112,10 @@ def shares(state: State, forecasts: Array, rehearsed: Array) -> Array:
         gain, size = fallback @ errors @ step, step @ errors @ step
         # A good blend differs from the fallback by what it gains on it. The rest is untried.
         untried = max(step @ today[rung] @ step - 2 * max(baseline - said, 0), 0)
-        # The scores of a few series are noisy, so a long fit holds while it errs as it said.
-        erred = errors[2, 2] if count else said
-        weight = min(said, erred) * (0.4 + 0.3 * patience * said / max(erred, said, _TINY))
+        # The scores of a few series are noisy. So a long fit holds, but only while it errs no
+        # more than it said, or than either baseline.
+        erred, least = (errors[2, 2], min(said, *errors.diagonal())) if count else (said, said)
+        weight = min(said, erred) * (0.4 + 0.3 * patience * (least / (erred + _TINY)) ** 4)
         trust = _share(count * gain, count * size + 0.3 * untried, trust, weight)
         found[:, rung] = lasting, trust
     return found
