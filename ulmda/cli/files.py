@@ -59,13 +59,13 @@ def assimilate(
 ) -> None:
     """Remove noise, fill gaps and give error bars."""
     from ulmda.api.products import analysis_of
-    from ulmda.cli.session import Session
+    from ulmda.cli.invocation import Invocation
 
-    session = Session(
+    call = Invocation(
         files, output, var, method, settings, config, group, time_dim, overwrite, memory
     )
-    with session.opened(workers, scheduler) as obs:
-        session.finish(analysis_of(session.request(obs), step))
+    with call.opened(workers, scheduler) as obs:
+        call.finish(analysis_of(call.request(obs), step))
 
 
 def forecast(
@@ -106,13 +106,13 @@ def forecast(
 ) -> None:
     """Forecast the steps after the record, with error bars."""
     from ulmda.api.products import forecast_of
-    from ulmda.cli.session import Session
+    from ulmda.cli.invocation import Invocation
 
-    session = Session(
+    call = Invocation(
         files, output, var, method, settings, config, group, time_dim, overwrite, memory
     )
-    with session.opened(workers, scheduler) as obs:
+    with call.opened(workers, scheduler) as obs:
         if state is None:
-            session.finish(forecast_of(session.request(obs), steps, step, at))
+            call.finish(forecast_of(call.request(obs), steps, step, at))
         else:
-            session.feed(obs, state, steps, step, at)
+            call.feed(obs, state, steps, step, at)

@@ -27,7 +27,7 @@ _BASE_BYTES, _BYTES_PER_WORKER = 300e6, 300e6
 
 
 @dataclass
-class Session:
+class Invocation:
     files: list[Path]
     output: Path
     var: list[str] | None
