@@ -45,7 +45,8 @@ class LearnedBlend(Forecaster):
             share = shares[used].reshape(-1, *[1] * (mean.ndim - 1))
             theirs = self.dynamics.predict(learned, times[used])
             mean[used] += share * (theirs.mean - mean[used])
-            std[used] = np.sqrt(share * theirs.std**2 + (1 - share) * std[used] ** 2)
+            # The most that the mixture can err, which it does if both err together.
+            std[used] += share * (theirs.std - std[used])
         return Estimate(mean, std)
 
     def past_errors(self, state: State) -> dict[str, Array]:
