@@ -20,6 +20,12 @@ def active_client() -> Any | None:
     return default_client()
 
 
+def compute_here(tasks: Any) -> Any:
+    """Compute tasks that write to this process's memory or files, as other processes could not."""
+    elsewhere = dask.config.get("scheduler", None) in ("processes", "multiprocessing")
+    return dask.compute(tasks, scheduler="threads" if elsewhere else None, optimize_graph=False)[0]
+
+
 def store(
     arrays: Sequence[Any],
     targets: Sequence[Any],
@@ -36,13 +42,7 @@ def store(
     client = active_client()
     if client is None:
         sources = [_copying(array, target, put) for array, target in zip(arrays, targets)]
-        # Other processes would write to copies of the targets.
-        scheduler = (
-            "threads"
-            if dask.config.get("scheduler", None) in ("processes", "multiprocessing")
-            else None
-        )
-        return dask.compute(sources, extras, scheduler=scheduler, optimize_graph=False)[1]
+        return compute_here((sources, extras))[1]
 
     from distributed import as_completed
 

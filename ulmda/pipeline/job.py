@@ -12,7 +12,6 @@ import numpy as np
 
 from ulmda.datasets.cadence import Cadence
 from ulmda.datasets.series import Field
-from ulmda.datasets.storing import store
 from ulmda.errors import require_memory
 from ulmda.fields import Array, Block, Record, Region
 from ulmda.methods.base import Method, Tiling
@@ -98,12 +97,11 @@ class Job:
         if not lazy and math.prod(tiles.counts) == 1:
             *arrays, report = work(Block(self.times, field.values, field.grid, field.weights), ())
             return [*map(joined, arrays)], self.tallies(summarise([report]), field.rejected)
-        pieces, reports = tiles.map(work, self.times, field.values, field.weights, outputs)
-
+        task = work, self.times, field.values, field.weights, outputs
         if not lazy:
-            targets = [np.empty(array.shape, array.dtype) for array in pieces]
-            summary = summarise(store(pieces, targets, reports))
-            return [*map(joined, targets)], self.tallies(summary, field.rejected)
+            arrays, reports = tiles.compute(*task)
+            return [*map(joined, arrays)], self.tallies(summarise(reports), field.rejected)
+        pieces, reports = tiles.map(*task)
         if self.scratch is None or (self.order is None and not tiles.overlap):
             arrays = [*map(joined, pieces)]
         else:

@@ -9,8 +9,10 @@ from operator import itemgetter
 from typing import Any
 from uuid import uuid4
 
+import dask
 import numpy as np
 
+from ulmda.datasets.storing import active_client, compute_here, store
 from ulmda.fields import Array, Block, Grid, Region
 from ulmda.methods.base import Tiling
 from ulmda.pipeline.threads import one_blas_thread
@@ -154,6 +156,34 @@ class Tiles:
         for index, piece in enumerate(pieces):
             nested[index] = piece
         return np.block(nested.reshape(self.counts).tolist())
+
+    def compute(
+        self,
+        work: Work,
+        times: Array,
+        values: Array,
+        weights: Array | None,
+        outputs: list[tuple[int, Any]],
+    ) -> tuple[list[Array], list[Any]]:
+        """Like `map`, but now, for arrays in memory."""
+        starts = [np.cumsum((0, *axis.sizes)).tolist() for axis in self.axes]
+        targets = [np.empty((rows, *(s[-1] for s in starts)), dtype) for rows, dtype in outputs]
+        if active_client():
+            pieces, reports = self.map(work, times, values, weights, outputs)
+            return targets, store(pieces, targets, reports)
+
+        def fill(index: tuple[int, ...], spans: Sequence[tuple[int, int]]) -> Any:
+            tile = (self.read(array, spans) for array in (values, weights))
+            *arrays, report = _work_on(work, times, self, *tile, block_id=(0, *index))
+            region = (slice(None), *(slice(s[i], s[i + 1]) for s, i in zip(starts, index)))
+            for target, array in zip(targets, arrays):
+                target[region] = array
+            return report
+
+        tasks = [
+            dask.delayed(partial(fill, *tile))() for tile in zip(np.ndindex(self.counts), self)
+        ]
+        return targets, compute_here(tasks)
 
     def map(
         self, work: Work, times: Array, values: Any, weights: Any, outputs: list[tuple[int, Any]]
