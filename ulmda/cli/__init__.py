@@ -1,5 +1,7 @@
 """The `ulmda` command. Heavy imports wait inside the commands, so that help is instant."""
 
+import atexit
+import gc
 import signal
 import sys
 
@@ -46,6 +48,9 @@ def _options(
 def main() -> None:
     # Unwinding removes partial files, which the default action would leave behind.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    # Imports make many lasting objects, and sweeping them took a fifth of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (InputError, OSError, MemoryError) as error:
