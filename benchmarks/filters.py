@@ -1,6 +1,6 @@
-"""The ensemble filters' accuracy, self-tuning, scaling, and speed beside DAPPER.
+"""The ensemble filters' accuracy, self-tuning, and speed beside DAPPER.
 
-python -m benchmarks.filters accuracy | tuning | scaling
+python -m benchmarks.filters accuracy | tuning
 python -m benchmarks.filters dapper PYTHON      PYTHON has DAPPER 1.7.1 installed
 """
 
@@ -71,17 +71,6 @@ def tuning():
         print(f"{method} on {model}: RMSD {np.mean(found):.3f}, worst of ten {max(found):.3f}")
 
 
-def scaling():
-    for method, radius in (("etkf", None), ("letkf", 7.28)):
-        jobs = []
-        for size, steps in ((400, 300), (400, 3000), (4000, 300)):
-            model = Lorenz96(size=size, dt=0.05)
-            settings = {"method": method, "members": 20, "radius": radius}
-            jobs.append(partial(run, model, twin(model, steps, 0)[1], **settings))
-        base, longer, wider = seconds(*jobs, repeats=2)
-        print(f"{method}: 10 x steps costs {longer / base:.1f} x, 10 x points {wider / base:.1f} x")
-
-
 def peer(python, truth, obs, settings):
     """DAPPER's CPU seconds, and its RMSD after the first fifth."""
     single = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "agg"}
@@ -113,7 +102,7 @@ def dapper(python):
 
 
 def main():
-    parts = {part.__name__: part for part in (accuracy, tuning, scaling, dapper)}
+    parts = {part.__name__: part for part in (accuracy, tuning, dapper)}
     name, *arguments = sys.argv[1:] or ["accuracy"]
     parts[name](*arguments)
 

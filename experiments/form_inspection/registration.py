@@ -24,9 +24,6 @@ class Placement:
     def to_surface(self, points: np.ndarray) -> np.ndarray:
         return (points - self.origin) @ self.rotation.as_matrix()
 
-    def to_machine(self, points: np.ndarray) -> np.ndarray:
-        return self.rotation.apply(points) + self.origin
-
 
 class Surface(ABC):
     """A nominal surface in its own frame."""

@@ -4,9 +4,7 @@ import xarray as xr
 from scipy.ndimage import gaussian_filter
 
 import ulmda
-from ulmda.fields import Block, Grid, Record
 from ulmda.methods import spacetime
-from ulmda.methods.auto import Auto, AutoSmoother
 
 
 def twin(shape, widths):
@@ -46,13 +44,6 @@ def test_a_setting_of_pointwise_chooses_it():
     found = ulmda.assimilate(twin((40, 24, 24), (2, 3, 3))[1], length=5).v.attrs
     assert found["ulmda_method"] == "pointwise"
     assert found["ulmda_length"] == pytest.approx(5)
-
-
-def test_the_choice_survives_json():
-    values = twin((40, 12, 12), (2, 3, 3))[1].values
-    block = Block(np.arange(40.0), values, Grid((12, 12), (False, False)))
-    smoother = Auto(noise_std=0.4).smoother(Record.of(block))
-    assert AutoSmoother.model_validate_json(smoother.model_dump_json()) == smoother
 
 
 def test_tiles_leave_no_seams(monkeypatch):

@@ -1,10 +1,6 @@
 """The default method: whichever ULM method best predicts withheld observations."""
 
-from importlib import import_module
-from typing import Any
-
 import numpy as np
-from pydantic import field_serializer, field_validator
 
 from ulmda.fields import Block, Estimate, Record
 from ulmda.methods.base import Forecaster, Smoother, Tiling
@@ -14,12 +10,6 @@ from ulmda.methods.withholding import Trial, clearly_smaller, root_mean_square
 
 SMALLEST_SAMPLE, LARGEST_SAMPLE = 2**16, 2**20
 FEWEST_WITHHELD = 20
-
-SMOOTHERS = {
-    "pointwise": ("pointwise", "PointwiseSmoother"),
-    "spacetime": ("spacetime", "SpacetimeSmoother"),
-    "dynamics": ("learned", "DynamicsSmoother"),
-}
 
 
 class AutoSmoother(Smoother):
@@ -35,18 +25,6 @@ class AutoSmoother(Smoother):
 
     def smooth(self, block: Block) -> Estimate:
         return self.chosen.smooth(block)
-
-    @field_serializer("chosen")
-    def _with_its_name(self, chosen: Smoother) -> tuple[Any, Any]:
-        return chosen.summary()["method"], chosen
-
-    @field_validator("chosen", mode="before")
-    @classmethod
-    def _from_its_name(cls, chosen: Any) -> Any:
-        if isinstance(chosen, Smoother):
-            return chosen
-        module, title = SMOOTHERS[chosen[0]]
-        return getattr(import_module(f"ulmda.methods.{module}"), title).model_validate(chosen[1])
 
 
 class Auto(Pointwise):

@@ -38,7 +38,7 @@ class Tiling(NamedTuple):
 
 
 class Fitted(BaseModel, ABC):
-    """Global settings found from a sample: small, and the same after a round trip through JSON."""
+    """Global settings found from a sample, small enough to send with every tile."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
 
@@ -63,7 +63,10 @@ class Smoother(Fitted):
 
 
 class Forecaster(Fitted):
-    """Forecasts, hindcasts and live feeds are one driver over these calls. Time is never cut."""
+    """Forecasts, hindcasts and live feeds are one driver over these calls. Time is never cut.
+
+    A live feed saves it as JSON, so it must be the same after a round trip.
+    """
 
     @abstractmethod
     def start(self, history: Block) -> State:

@@ -47,8 +47,7 @@ class PointwiseSmoother(Smoother):
         return found
 
     def smooth(self, block: Block) -> Estimate:
-        result = smooth(self.settings, block.times, block.values, block.weights)
-        return Estimate(result.mean, result.std)
+        return smooth(self.settings, block.times, block.values, block.weights)
 
 
 class Pointwise(Method):

@@ -1,49 +1,19 @@
 """The ULM along time, for many series at once."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ulmda.fields import Array
+from ulmda.fields import Array, Estimate
 from ulmda.smoothing.pointwise.model import ALONG, LENGTH, NOISE, STRETCH
 from ulmda.smoothing.pointwise.series import Series
 from ulmda.smoothing.pointwise.settings import Settings
-from ulmda.smoothing.pointwise.tuning import tune
 
 # Twice the log likelihood ratio beyond which a series is taken not to be like the others.
 _UNLIKE = 20
 
 
-class Smoothed(NamedTuple):
-    mean: Array
-    std: Array
-    noise_std: Array
-    """The noise level of each series."""
-    length: Array
-    """The kernel length of each series, in steps."""
-
-
-def smooth_series(
-    times: Array,
-    values: Array,
-    weights: Array | None = None,
-    noise_std: float | Array | None = None,
-) -> Smoothed:
-    """Tune and smooth each column of `values` (time, series), given its noise level or not."""
-    levels = np.ones(values.shape[1])
-    if noise_std is not None and np.ndim(noise_std):
-        levels = np.maximum(np.asarray(noise_std, float), 1e-50)
-        weights = np.broadcast_to((1 if weights is None else weights) / levels**2, values.shape)
-        noise_std = 1.0
-    settings = tune(
-        [(times, values, weights)], noise_std=None if noise_std is None else float(noise_std)
-    )
-    result = smooth(replace(settings, own_length=True), times, values, weights)
-    return result._replace(noise_std=result.noise_std * levels)
-
-
-def smooth(settings: Settings, times: Array, values: Array, weights: Array | None) -> Smoothed:
+def smooth(settings: Settings, times: Array, values: Array, weights: Array | None) -> Estimate:
     """Smooth `values` (time, ...). Mean and std have its shape and type."""
     series, prior = Series.of(times, values, weights), settings.prior
     point = settings.start(series)
@@ -58,11 +28,11 @@ def smooth(settings: Settings, times: Array, values: Array, weights: Array | Non
             observed = values.reshape(len(times), -1)[:, odd]
             trusted = None if weights is None else weights.reshape(len(times), -1)[:, odd]
             better, *retuned = _retune(settings, Series.of(times, observed, trusted), point[:, odd])
-            mean[:, odd[better]], std[:, odd[better]], point[:, odd[better]] = retuned
+            mean[:, odd[better]], std[:, odd[better]] = retuned
 
     size = values[0].size
     mean, std = (array[:, :size].reshape(values.shape) for array in (mean, std))
-    return Smoothed(mean, std, np.exp(point[NOISE, :size] / 2), np.exp(point[LENGTH, :size]))
+    return Estimate(mean, std)
 
 
 def _directions(length: bool, noise: bool) -> list[Array]:
@@ -81,8 +51,8 @@ def _unlike_the_sample(series: Series, misfit: Array, settings: Settings) -> Arr
     return unlike
 
 
-def _retune(settings: Settings, series: Series, before: Array) -> tuple[Array, Array, Array, Array]:
-    """The series that gain by settings of their own, and their mean, std and settings."""
+def _retune(settings: Settings, series: Series, before: Array) -> tuple[Array, Array, Array]:
+    """The series that gain by settings of their own, and their mean and std."""
     prior = settings.prior
     start = replace(settings, noise_per_roughness=0.5 if prior.free_noise else None).start(series)
     if prior.free_length:
@@ -92,4 +62,4 @@ def _retune(settings: Settings, series: Series, before: Array) -> tuple[Array, A
     before = np.hstack([before, own[:, before.shape[1] :]])
     better = np.flatnonzero(prior.cost(series, own) < prior.cost(series, before) - _UNLIKE)
     mean, std, _ = prior.posterior(series, own)
-    return better, mean[:, better], std[:, better], own[:, better]
+    return better, mean[:, better], std[:, better]
