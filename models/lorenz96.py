@@ -3,10 +3,10 @@
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.models.simulator import Finite, Interval, Simulator, substeps
 
@@ -36,7 +36,7 @@ class Lorenz96(Simulator):
         _runge_kutta(rows, self.forcing, self.dt / count, count)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _runge_kutta(rows: Array, forcing: float, dt: float, count: int) -> None:
     size = rows.shape[1]
     # x[i] lies at ring[i + 2], between copies of the ends, so the loops need no modulo.

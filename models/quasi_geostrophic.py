@@ -8,10 +8,10 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from numba import njit
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.models.simulator import REORDER, Interval, Simulator, substeps
 
@@ -90,7 +90,7 @@ def _operators(size: int) -> Operators:
     )
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiling(fastmath=REORDER)
 def _laplacian(field: Array, size: int, inside: Array, out: Array) -> None:
     """Five-point differences, not divided by the spacing."""
     # Unsigned indices spare the check for negative ones, which keeps loops from vectorising.
@@ -100,7 +100,7 @@ def _laplacian(field: Array, size: int, inside: Array, out: Array) -> None:
         out[i] = inside[i] * (around - 4 * field[i])
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiling(fastmath=REORDER)
 def _tendency(
     psi: Array, zeta: Array, curl: Array, size: int, factors: Factors, wind: Array, out: Array
 ) -> None:
@@ -125,7 +125,7 @@ def _tendency(
         out[i] = friction - beta * (psi[e] - psi[w]) - advection * jacobian - wind[i]
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiling(fastmath=REORDER)
 def _invert(
     field: Array, size: int, to_modes: Array, from_modes: Array, pivots: Array, work: Array
 ) -> None:
@@ -157,7 +157,7 @@ def _invert(
             field[right - x] = even[y, x] - odd[y, x]
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiling(fastmath=REORDER)
 def _splits(psi: Array, size: int, scale: float) -> int:
     """Into how many parts a step must be cut for the fastest flow, whose bursts break RK4."""
     one, row = np.uint64(1), np.uint64(size)
@@ -171,7 +171,7 @@ def _splits(psi: Array, size: int, scale: float) -> int:
     return MOST_SPLITS
 
 
-@njit(cache=True, nogil=True, fastmath=REORDER)
+@compiling(fastmath=REORDER)
 def _runge_kutta(
     rows: Array,
     size: int,

@@ -7,10 +7,10 @@ dy[j]/dt = c b (y[j−1] − y[j+2]) y[j+1] − c y[j] + (h c / b) x[k of j]
 from typing import Annotated
 
 import numpy as np
-from numba import njit
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.models.simulator import Finite, Interval, Simulator, substeps
 
@@ -55,7 +55,7 @@ class TwoScaleLorenz96(Simulator):
         _runge_kutta(states, self.forcing, h * c / b, c, b, self.dt / count, count)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _runge_kutta(
     states: Array, forcing: float, exchange: float, c: float, b: float, dt: float, count: int
 ) -> None:

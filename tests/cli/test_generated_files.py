@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import xarray as xr
 
-SEEDS = range(int(os.environ.get("ULMDA_FUZZ_FILES", 24)))
+FLAT_MAP = 192
+SEEDS = sorted({*range(int(os.environ.get("ULMDA_FUZZ_FILES", 24))), FLAT_MAP})
 CLOCKS = [
     {},
     {"units": "days since 2000-01-01", "calendar": "360_day"},

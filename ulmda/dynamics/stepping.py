@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numba import uint64
 
-from ulmda.ensemble.compiled import compiled
+from ulmda.compiling import compiled
 from ulmda.fields import Array
 
 TABLEAUS = {

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ulmda.ensemble.compiled import compiled
+from ulmda.compiling import compiled
 from ulmda.fields import Array
 
 Scheme = Literal["enkf", "etkf", "denkf"]

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ulmda.ensemble.compiled import compiled
+from ulmda.compiling import compiled
 from ulmda.fields import Array
 
 PACE = 0.03

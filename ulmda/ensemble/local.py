@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
+from ulmda.compiling import compiled
 from ulmda.ensemble.analysis import Departures, Scheme, analyse_globally
-from ulmda.ensemble.compiled import compiled
 from ulmda.ensemble.localisation import LANES, Localisation
 from ulmda.fields import Array
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulmda.ensemble.compiled import compiled
+from ulmda.compiling import compiled
 from ulmda.ensemble.cycle import Filter, State
 from ulmda.ensemble.statistics import moments
 from ulmda.fields import Array, Estimate

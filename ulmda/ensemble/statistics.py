@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ulmda.ensemble.compiled import compiled
+from ulmda.compiling import compiled
 from ulmda.fields import Array
 
 SHARPEST = 1e10

@@ -6,9 +6,9 @@ however long the memory, and gaps and uneven times need no filling.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 
 # Time constants in steps. The first average is the last value, and the last is the plain mean.
@@ -59,7 +59,7 @@ class Past(NamedTuple):
         return cls(trace)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiling(error_model="numpy")
 def _run(steps: Array, values: Array, channels: Array, trace: Array, spans: Array) -> None:
     usual = np.empty(len(spans))
     for row in range(len(steps)):

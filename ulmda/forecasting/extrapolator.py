@@ -11,6 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.forecasting import State
 from ulmda.forecasting.chebyshev import Filter
@@ -23,7 +24,7 @@ _FILTERS = 5
 Five = tuple[Any, Any, Any, Any, Any]
 # These loops allocate nothing, and counting references (_nrt) would cost more than their sums.
 _OPTIONS: Any = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}, "_nrt": False}
-_compiled = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_compiled = compiling(**_OPTIONS)
 _inlined = numba.njit(forceinline=True, **_OPTIONS)
 
 

@@ -6,9 +6,9 @@ and only if it jumps further than anything that lasted in the sample.
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array, Block
 from ulmda.forecasting import State
 from ulmda.forecasting.leads import columns, mean_square
@@ -63,7 +63,7 @@ def without_spikes(block: Block, jump: float) -> Block:
     return Block(block.times, accepted.reshape(block.values.shape), block.grid, block.weights)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiling(error_model="numpy")
 def _screen(
     times: Array, values: Array, last: Array, seen: Array, change: Array, jump: float
 ) -> None:

@@ -173,8 +173,8 @@ class Tiles:
             return targets, store(pieces, targets, reports)
 
         def fill(index: tuple[int, ...], spans: Sequence[tuple[int, int]]) -> Any:
-            tile = (self.read(array, spans) for array in (values, weights))
-            *arrays, report = _work_on(work, times, self, *tile, block_id=(0, *index))
+            tile, weight = (self.read(array, spans) for array in (values, weights))
+            *arrays, report = _work_on(work, times, self, tile, weight, (0, *index))
             region = (slice(None), *(slice(s[i], s[i + 1]) for s, i in zip(starts, index)))
             for target, array in zip(targets, arrays):
                 target[region] = array

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import njit
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array, Block
 
 _GROSS = 8.0  # In standard deviations of the noise, as the usual change shows it.
@@ -75,7 +76,7 @@ def _spikes(block: Block, limit: float) -> tuple[Array, Array]:
     return np.concatenate(places), np.concatenate(heights)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _sharpness(values: Array) -> Array:
     """Each column's largest change over its mean change: one quick pass clears most series."""
     size = values.shape[1]
@@ -98,7 +99,7 @@ def _sharpness(values: Array) -> Array:
     return largest
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _heights(times: Array, series: Array, weights: Array, limit: float) -> Array:
     """For each value of each row that is in a spike above `limit`, its height; elsewhere 0."""
     heights = np.zeros_like(series)

@@ -126,7 +126,7 @@ def _smooth(values: Array) -> bool:
 def _colours(values: Array, name: str) -> dict[str, Any]:
     seen = values[np.isfinite(values)]
     low, high = np.quantile(seen, [0.005, 0.995]) if seen.size else (0, 1)
-    return {"cmap": name, "vmin": low, "vmax": high if high > low else None}
+    return {"cmap": name, "vmin": low, "vmax": high if high > low else low + (abs(low) / 100 or 1)}
 
 
 def _paint(axes: Axes, panel: Panel, values: Array, x: Axis, colours: dict[str, Any]) -> Any:

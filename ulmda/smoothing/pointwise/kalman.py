@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.smoothing.pointwise.forms import (
     CHAIN,
@@ -233,7 +234,7 @@ def _smooth(
             store(singles[1], (t, column), spread)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def sweep(
     steps: Array,
     values: Array,

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from ulmda.compiling import compiling
 from ulmda.fields import Array
 from ulmda.smoothing.pointwise.lanes import WIDTH, aligned, lanes, load, store, traced
 
@@ -110,7 +110,7 @@ def _finish(sums: Array) -> Any:
     return count, origin + mean, spread, exposure, bends / (count - 2).at_least(1)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _moments(values: Array, variances: Array, typical: float) -> Array:
     moments = np.empty((5, values.shape[1]))
     o = lanes(0.0)
@@ -134,7 +134,7 @@ def _add_square(total: Any, count: Any, first: Any, second: Any) -> Any:
     return known.choose(total + change * change, total), known.choose(count + 1, count)
 
 
-@njit(cache=True, nogil=True)
+@compiling()
 def _changes(values: Array, levels: int) -> Array:
     """Sums and counts of the squared changes over 1, 2, 4... rows, from a few hundred pairs."""
     sums = np.empty((2, levels, values.shape[1]))
