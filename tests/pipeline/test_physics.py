@@ -91,3 +91,12 @@ def test_each_observation_may_have_its_own_error(wave):
     by_name = ulmda.assimilate(xr.Dataset({"v": noisy, "e": errors}), "pointwise", noise_std="e")
     assert abs(by_name.v - truth).max() < 0.15 and "e_std" not in by_name
     xr.testing.assert_allclose(ulmda.assimilate(noisy, "pointwise", noise_std=errors).v, by_name.v)
+
+
+@pytest.mark.parametrize("method", ["pointwise", "spacetime"])
+def test_times_between_steps_are_as_good_as_the_steps(wave, method):
+    obs, truth = wave(241, y=8, x=9)
+    result = ulmda.assimilate(obs[::4].drop_isel(time=[20, 21]), method, times=1)
+    errors = (result.v - truth).drop_isel(time=range(77, 88))
+    assert errors[2::4].std() < 1.2 * errors[::4].std() < 0.1
+    assert (abs(result.v - truth) < 1.96 * result.v_std).mean() > 0.88

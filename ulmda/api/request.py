@@ -1,6 +1,7 @@
 """What every product shares: read the request, run each variable, and label the results."""
 
 import logging
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -49,7 +50,8 @@ class Request:
         errors = options.get("noise_std")
         if isinstance(errors, xr.DataArray) and isinstance(obs, xr.Dataset | xr.DataArray):
             obs, errors = obs.assign_coords({_ERRORS: _aligned(errors, obs)}), _ERRORS
-        self.errors = errors if isinstance(errors, str) else None
+        is_name = isinstance(errors, str) and not re.fullmatch(r"[\d.]+(e[-+]?\d+)?", errors)
+        self.errors = errors if is_name else None
         self.method = make_method(
             method, {k: v for k, v in options.items() if k != "noise_std" or not self.errors}
         )

@@ -90,7 +90,10 @@ class Invocation:
         if state.exists():
             online = Online.load(state)
         else:
-            online = Online.of(self.request(obs), steps or 1, step)
+            request = self.request(obs)
+            if request.series.time is None:
+                raise InputError("--state needs time stamps, to tell new observations from old")
+            online = Online.of(request, steps or 1, step)
         self.finish(Result(online.update(obs, steps)))
         online.save(state)
 
@@ -104,5 +107,5 @@ class Invocation:
             if self.config:
                 document = Document(anchor(read_yaml(self.config).data, self.config.parent))
             options = document.with_values(parse_settings(self.settings), "--set").data
-        named = options.pop("method", "auto")
-        return self.method or str(named), options
+        named = options.pop("method", None) or "auto"
+        return (self.method or str(named)).lower(), options

@@ -16,6 +16,10 @@ class AutoSmoother(Smoother):
     chosen: Smoother
     withheld_rmsd: dict[str, float]
 
+    @property
+    def takes_any_times(self) -> bool:
+        return self.chosen.takes_any_times
+
     def summary(self) -> dict[str, str | int | float]:
         scores = {f"withheld_rmsd_{name}": rmsd for name, rmsd in self.withheld_rmsd.items()}
         return self.chosen.summary() | scores

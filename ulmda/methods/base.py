@@ -53,6 +53,11 @@ class Fitted(BaseModel, ABC):
 
 class Smoother(Fitted):
     @property
+    def takes_any_times(self) -> bool:
+        """Whether a block may hold empty times between steps. If not, the pipeline interpolates."""
+        return True
+
+    @property
     def kept_members(self) -> int:
         """How many members `smooth` returns."""
         return 0

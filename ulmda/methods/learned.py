@@ -54,6 +54,10 @@ class DynamicsSmoother(Learned, Smoother):
     pointwise: PointwiseSmoother
     lag: int = 0
 
+    @property
+    def takes_any_times(self) -> bool:
+        return self.tracker is None
+
     def summary(self) -> Summary:
         return self._summary(self.pointwise.summary()) | ({"lag": self.lag} if self.tracker else {})
 

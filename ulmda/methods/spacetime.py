@@ -28,6 +28,10 @@ class SpacetimeSmoother(Smoother):
     noise_std: float
     length: float
 
+    @property
+    def takes_any_times(self) -> bool:
+        return False
+
     def summary(self) -> dict[str, str | int | float]:
         return {"method": "spacetime", "noise_std": self.noise_std, "length": self.length}
 

@@ -10,6 +10,7 @@ import numpy as np
 from ulmda.fields import Array, Block, Estimate, Region
 from ulmda.methods.base import Method, Smoother, Tiling
 from ulmda.pipeline.job import Attrs, Job
+from ulmda.pipeline.resampling import interpolate, spread_over, whole_steps
 from ulmda.pipeline.tiles import Axis, fade
 from ulmda.pipeline.transforms import Rules
 from ulmda.smoothing.outliers import Screen
@@ -20,13 +21,17 @@ Report = tuple[Counter[str], tuple[str, ...]]
 def analyse(job: Job, method: Method, targets: Array | None) -> tuple[dict[str, Any], Attrs, Any]:
     """Arrays by suffix at the observed times or at `targets`, the settings, and the tallies."""
     parts = job.fit(method, lambda method, record: method.smoother(record))
-    axis = job.times if targets is None else np.union1d(job.times, targets)
+    smoothers = [smoother for smoother, _ in parts]
+    native = axis = job.times
+    if targets is not None:
+        anywhere = all(smoother.takes_any_times for smoother in smoothers)
+        native = np.union1d(job.times, targets) if anywhere else whole_steps(job.times, targets)
+        axis = np.union1d(native, targets)
     shape = (len(axis), *job.field.grid.shape)
-    tilings = [smoother.tiling(shape) for smoother, _ in parts]
-    tiling = max(tilings, key=lambda tiling: sum(tiling.halo[1:]))
-    work = _Analysis(parts, job.rules, tilings, axis, targets)
+    tiling = max((s.tiling(shape) for s in smoothers), key=lambda tiling: sum(tiling.halo[1:]))
+    work = _Analysis(parts, job.rules, shape[1:], native, axis, targets)
     rows, dtype = len(job.times if targets is None else targets), job.field.values.dtype
-    members = parts[0][0].kept_members
+    members = smoothers[0].kept_members
     outputs = (
         [(rows, dtype)] * 2 * len(parts)
         + [(rows, np.dtype("i1"))]
@@ -37,7 +42,7 @@ def analyse(job: Job, method: Method, targets: Array | None) -> tuple[dict[str, 
     named = {"": mean, "_std": std, "_filled": arrays[2 * len(parts)]}
     if members:
         named["_members"] = arrays[-1].reshape(rows, members, *shape[1:])
-    return named, job.settings([smoother.summary() for smoother, _ in parts]), tallies
+    return named, job.settings([smoother.summary() for smoother in smoothers]), tallies
 
 
 def _summarise(notes: tuple[str, ...], reports: list[Report]) -> Attrs:
@@ -52,9 +57,11 @@ def _summarise(notes: tuple[str, ...], reports: list[Report]) -> Attrs:
 class _Analysis:
     parts: list[tuple[Smoother, Screen | None]]
     rules: Rules
-    tilings: list[Tiling]
+    shape: tuple[int, ...]
+    native: Array
+    """The times that the method itself estimates."""
     axis: Array
-    """The observed times and the targets together."""
+    """Those and the targets together."""
     targets: Array | None
 
     def __call__(self, block: Block, core: Region) -> tuple[Any, ...]:
@@ -63,14 +70,14 @@ class _Analysis:
         counts = Counter(used=int(missing[own].size - np.count_nonzero(missing[own])))
         empty = None if self.rules.on_model_grid or not missing.any() else missing.all(axis=0)
         rows = slice(None) if self.targets is None else np.searchsorted(self.axis, self.targets)
-        missing = self._on_axis(block.times, missing, True)
+        missing = spread_over(self.axis, block.times, missing, True)
         if self.rules.max_gap is not None:
             too_long = self.rules.too_long(self.axis, missing)[rows]
             empty = too_long if empty is None else too_long | empty
 
         arrays: list[Array] = []
         notes: list[str] = []
-        for part, ((smoother, screen), tiling) in enumerate(zip(self.parts, self.tilings)):
+        for part, (smoother, screen) in enumerate(self.parts):
             plain = self.rules.split(block, part)
             screened, outliers = screen.apply(plain) if screen else (plain, 0)
             if outliers and screened.weights is not None:
@@ -79,14 +86,8 @@ class _Analysis:
                     counts["outliers"],
                     int((lowered[own] & ~np.isnan(plain.values[own])).sum()),
                 )
-            values = self._on_axis(block.times, plain.values, np.nan)
-            weights = (
-                None
-                if screened.weights is None
-                else self._on_axis(block.times, screened.weights, 1)
-            )
-            estimate = _in_windows(smoother, tiling, Block(self.axis, values, block.grid, weights))
-            estimate = self.rules.keep_observed(estimate, values)
+            values = spread_over(self.axis, block.times, plain.values, np.nan)
+            estimate = self.rules.keep_observed(self._smooth(smoother, screened), values)
             for array in (estimate.mean[rows], estimate.std[rows]):
                 if empty is not None and empty.any():
                     array = np.where(empty, np.nan, array)
@@ -103,12 +104,13 @@ class _Analysis:
             )
         return *arrays, (counts, tuple(notes))
 
-    def _on_axis(self, times: Array, values: Array, blank: float) -> Array:
-        if len(times) == len(self.axis):
-            return values
-        spread = np.full((len(self.axis), *values.shape[1:]), blank, values.dtype)
-        spread[np.searchsorted(self.axis, times)] = values
-        return spread
+    def _smooth(self, smoother: Smoother, block: Block) -> Estimate:
+        values, weights = spread_over(self.native, block.times, block.values, np.nan), block.weights
+        if weights is not None:
+            weights = spread_over(self.native, block.times, weights, 1)
+        block = Block(self.native, values, block.grid, weights)
+        tiling = smoother.tiling((len(self.native), *self.shape))
+        return interpolate(_in_windows(smoother, tiling, block), block, self.axis)
 
 
 def _in_windows(smoother: Smoother, tiling: Tiling, block: Block) -> Estimate:
