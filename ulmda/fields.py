@@ -135,6 +135,16 @@ class Record:
         return anchors[np.random.default_rng(0).permutation(len(anchors))]
 
 
+def stride(times: Array, seen: Array) -> int:
+    """The steps that nearly always part a series' observations, where `seen` is (time, series).
+
+    It is 6 for a six-hourly variable on an hourly axis. Nothing faster can be told from an alias.
+    """
+    series, rows = np.nonzero(seen.T)
+    gaps = np.diff(times[rows])[series[1:] == series[:-1]]
+    return max(1, round(np.quantile(gaps, 0.1, method="lower"))) if gaps.size else 1
+
+
 def compact_shape(shape: tuple[int, ...], points: int) -> tuple[int, ...]:
     """The most cube-like box of at most `points` points that fits in `shape`."""
     sides = list(shape)

@@ -85,11 +85,15 @@ class Stencil:
         folds = [[np.concatenate(field) for field in zip(*fold)] for fold in zip(*parts)]
         counts = np.sum([np.isfinite(targets).sum(axis=0) for _, targets in folds], axis=0)
         reached = np.flatnonzero(counts[:most_rungs] >= _FEWEST_ROWS)
-        rungs: list[Array] = []
-        for rung in range(reached.max(initial=-1) + 1):
-            sums = np.array([_products(design, targets[:, rung]) for design, targets in folds])
-            # Uneven times may skip a lead.
-            rungs.append(_ridge(sums) if rung in reached or not rungs else rungs[-1])
+        if not reached.size:
+            return None
+        fits = [
+            _ridge(np.array([_products(design, targets[:, rung]) for design, targets in folds]))
+            for rung in reached
+        ]
+        # Uneven times and regular gaps may skip a lead.
+        leads = np.array(LADDER[: reached[-1] + 1])
+        rungs = np.transpose([np.interp(leads, leads[reached], column) for column in zip(*fits)])
         return cls(axes, tuple(tuple(row.tolist()) for row in rungs)) if np.any(rungs) else None
 
     def predict(self, past: Past, table: Array) -> Array:

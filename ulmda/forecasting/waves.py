@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ulmda.fields import Array, Record
+from ulmda.fields import Array, Record, stride
 from ulmda.forecasting.climate import Climate, fit_waves, wave_columns, wave_values
 from ulmda.forecasting.leads import columns, mean_square, variance
 
@@ -67,6 +67,7 @@ class _Lines:
         self.slots = np.rint(times - times[0]).astype(int)
         self.span = int(self.slots[-1]) + 1
         self.seen, self.values = np.isfinite(values).astype(float), np.nan_to_num(values)
+        self.shortest = 2 * stride(times, self.seen > 0)
         self.count = self.seen.sum(axis=0).mean()
         self._fit(np.empty(0))
 
@@ -77,7 +78,7 @@ class _Lines:
     def add_calendar(self, cycles: tuple[float, ...]) -> None:
         for harmonic in range(1, _HARMONICS + 1):
             for period in cycles:
-                if self.span >= 0.95 * period and 2 * harmonic <= period:
+                if self.span >= 0.95 * period and self.shortest * harmonic <= period:
                     expected = _CYCLE_RATIO if harmonic == 1 else _OVERTONE_RATIO
                     self._try(harmonic / period, expected * (1 if self.span >= 1.9 * period else 3))
         self.from_calendar = self.fixed = len(self.frequencies)
@@ -91,7 +92,7 @@ class _Lines:
             ratio = np.where(
                 grid * self.span >= 3, power / _background(power[::4], grid * self.span), 0
             )
-            tall = np.where(ratio > _SEARCH_RATIO / 4, power, 0)
+            tall = np.where((ratio > _SEARCH_RATIO / 4) & (grid * self.shortest <= 1), power, 0)
             peaks = np.flatnonzero((tall > np.roll(tall, 1)) & (tall >= np.roll(tall, -1)))
             tallest = peaks[np.argsort(-power[peaks])[:3]]
             if not any(self._try(grid[peak], _SEARCH_RATIO, refine=True) for peak in tallest):

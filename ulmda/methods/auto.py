@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from ulmda.fields import Block, Estimate, Record
+from ulmda.fields import Block, Estimate, Record, stride
 from ulmda.methods.base import Forecaster, Smoother, Tiling
 from ulmda.methods.dynamics import Dynamics, promising
 from ulmda.methods.pointwise import Pointwise
-from ulmda.methods.withholding import Trial, clearly_smaller, root_mean_square
+from ulmda.methods.withholding import FEWEST_WITHHELD, Trial, clearly_smaller, root_mean_square
 
 SMALLEST_SAMPLE, LARGEST_SAMPLE = 2**16, 2**20
-FEWEST_WITHHELD = 20
 
 
 class AutoSmoother(Smoother):
@@ -56,7 +55,9 @@ class Auto(Pointwise):
         best = min(scores, key=scores.__getitem__)
         # A small record gives a noisy verdict. A large one's patches already handicap the others.
         small = len(record.times) * record.grid.size <= SMALLEST_SAMPLE
-        if small and not clearly_smaller(errors[best], errors["pointwise"]):
+        close = scores[best] > 0.9 * scores["pointwise"]
+        doubtful = best == "spacetime" and close and _staggered(trial.blocks[0])
+        if doubtful or (small and not clearly_smaller(errors[best], errors["pointwise"])):
             best = "pointwise"
         return AutoSmoother(chosen=candidates[best], withheld_rmsd=scores)
 
@@ -64,6 +65,14 @@ class Auto(Pointwise):
         from ulmda.methods.blend import fit_blend
 
         return fit_blend(self, record, horizon)
+
+
+def _staggered(block: Block) -> bool:
+    """Whether points take regular turns. Withheld values then miss aliases that fill the gaps."""
+    seen = np.isfinite(block.values).reshape(len(block.times), -1)
+    return stride(block.times, seen[:, :: 1 + seen.size // 2**16]) > stride(
+        block.times, seen.any(axis=1, keepdims=True)
+    )
 
 
 def _sample(record: Record, length: float, whole_grid: bool) -> list[Block]:

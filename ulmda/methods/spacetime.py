@@ -6,6 +6,7 @@ import numpy as np
 
 from ulmda.fields import Array, Block, Estimate, Record, compact_shape
 from ulmda.methods.base import Forecaster, Method, Smoother, Tiling
+from ulmda.methods.withholding import FEWEST_WITHHELD, Trial, root_mean_square
 from ulmda.smoothing.spacetime.axes import LONGEST_TABLE
 from ulmda.smoothing.spacetime.layout import MOST_SCATTERED, fits_lattice
 from ulmda.smoothing.spacetime.smoother import FieldFit
@@ -15,6 +16,8 @@ WINDOW, COLUMN = 2**20, 3 * 2**20
 """The values that are smoothed at once, and those of a tile's whole series, halos included."""
 LONGEST_SIDE = 512
 HALO = 6
+SPARSE = 0.5
+"""With a smaller share observed, the likelihood tends to take noise for signal."""
 
 
 class SpacetimeSmoother(Smoother):
@@ -86,15 +89,46 @@ def patches(record: Record, values: int, steps: int) -> list[Block]:
     return record.sample(count * each, count, steps)
 
 
+def _sparse(sample: list[Block]) -> bool:
+    """Land and empty steps aside. Levels may differ in noise, so they keep the likelihood's."""
+    seen = [np.isfinite(block.values).reshape(len(block.times), -1) for block in sample]
+    cells = sum(int(s.any(axis=0).sum()) * int(s.any(axis=1).sum()) for s in seen)
+    flat = sum(size > 1 for size in sample[0].grid.shape) <= 2
+    return flat and sum(map(np.count_nonzero, seen)) < SPARSE * cells
+
+
+def _withheld_noise(sample: list[Block], seed: int) -> float | None:
+    """A noise level that predicts withheld values better than the likelihood's does, if any."""
+    trial = Trial.of(sample, seed + 1, scattered=True)  # Not the values that `auto` has hidden.
+    if len(trial.values) < FEWEST_WITHHELD:
+        return None
+
+    def attempt(noise_std: float | None) -> tuple[float, float]:
+        fits = [FieldFit(block, noise_std, seed) for block in trial.blocks]
+        return root_mean_square(trial.errors_of(f.mean for f in fits)), min(
+            f.noise_std for f in fits
+        )
+
+    # The noise is a part of the error on withheld values, and often most of it.
+    most, found = attempt(None)
+    scores: dict[float | None, float] = {None: most}
+    if 2 * found < most < math.inf:
+        scores |= {share * most: attempt(share * most)[0] for share in (0.95, 0.6)}
+    return min(scores, key=scores.__getitem__)
+
+
 class Spacetime(Method):
     def smoother(self, record: Record) -> SpacetimeSmoother:
         return self.fit(record, patches(record, SAMPLE, 128))[0]
 
     def fit(self, record: Record, sample: list[Block]) -> tuple[SpacetimeSmoother, list[FieldFit]]:
         """The smoother, and its fit to each block of the sample."""
-        fits = [FieldFit(block, self.noise_std, self.seed) for block in sample]
+        noise_std = self.noise_std
+        if noise_std is None and record.grid.size > 1 and _sparse(sample):
+            noise_std = _withheld_noise(sample, self.seed)
+        fits = [FieldFit(block, noise_std, self.seed) for block in sample]
         smoother = SpacetimeSmoother(
-            given_noise_std=self.noise_std,
+            given_noise_std=noise_std,
             seed=self.seed,
             steps=len(record.times),
             even=fits_lattice(record.times),

@@ -11,9 +11,11 @@ from ulmda.methods.base import Smoother
 
 SHARE = 0.1
 STRETCHES = 16
+MOST_COVERED = 0.85
+FEWEST_WITHHELD = 20
 
 
-def withhold(seen: Array, rng: np.random.Generator) -> Array:
+def withhold(seen: Array, rng: np.random.Generator, scattered: bool = False) -> Array:
     """Which observations (time, *space) to hide: about a tenth, shaped like the real gaps.
 
     The gaps of other times are laid over some stretches of the record. Where gaps are rare,
@@ -23,6 +25,9 @@ def withhold(seen: Array, rng: np.random.Generator) -> Array:
     wanted = SHARE * np.count_nonzero(seen)
     shift = rng.integers(steps // 4, 3 * steps // 4 + 1)
     covered = seen & ~np.roll(seen, shift, axis=0)
+    # Emptying whole stretches would make gaps far longer than the real ones.
+    if scattered or np.count_nonzero(covered) > MOST_COVERED * np.count_nonzero(seen):
+        covered[:] = False
     hidden = np.zeros_like(seen)
     stretches = np.array_split(np.arange(steps), min(steps, STRETCHES))
     for index in rng.permutation(len(stretches)):
@@ -46,11 +51,11 @@ class Trial:
     """The root of each hidden value's weight, relative to the mean weight."""
 
     @classmethod
-    def of(cls, sample: Iterable[Block], seed: int = 0) -> Self:
+    def of(cls, sample: Iterable[Block], seed: int = 0, scattered: bool = False) -> Self:
         rng = np.random.default_rng(seed)
         blocks, masks, values, weights = [], [], [], []
         for block in sample:
-            hidden = withhold(np.isfinite(block.values), rng)
+            hidden = withhold(np.isfinite(block.values), rng, scattered)
             blocks.append(replace(block, values=np.where(hidden, np.nan, block.values)))
             masks.append(hidden)
             values.append(block.values[hidden])

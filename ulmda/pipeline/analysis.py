@@ -10,7 +10,7 @@ import numpy as np
 from ulmda.fields import Array, Block, Estimate, Region
 from ulmda.methods.base import Method, Smoother, Tiling
 from ulmda.pipeline.job import Attrs, Job
-from ulmda.pipeline.resampling import interpolate, spread_over, whole_steps
+from ulmda.pipeline.resampling import at_own_pace, interpolate, spread_over, whole_steps
 from ulmda.pipeline.tiles import Axis, fade
 from ulmda.pipeline.transforms import Rules
 from ulmda.smoothing.outliers import Screen
@@ -109,7 +109,9 @@ class _Analysis:
         if weights is not None:
             weights = spread_over(self.native, block.times, weights, 1)
         block = Block(self.native, values, block.grid, weights)
-        tiling = smoother.tiling((len(self.native), *self.shape))
+        if not smoother.takes_any_times:
+            block = at_own_pace(block)
+        tiling = smoother.tiling((len(block.times), *self.shape))
         return interpolate(_in_windows(smoother, tiling, block), block, self.axis)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ulmda.fields import Array, Block, Estimate, Record
+from ulmda.fields import Array, Block, Estimate, Record, stride
 from ulmda.methods.pointwise import Pointwise
 
 
@@ -21,6 +21,15 @@ def whole_steps(times: Array, targets: Array) -> Array:
         return times
     inside = targets[(times[0] < targets) & (targets < times[-1])]
     return np.unique(np.concatenate([times, np.floor(inside), np.ceil(inside)]))
+
+
+def at_own_pace(block: Block) -> Block:
+    """Without its empty rows, if it is observed only every few steps."""
+    used = ~np.isnan(block.values).reshape(len(block.times), -1).all(axis=1)
+    if used.all() or stride(block.times, np.expand_dims(used, 1)) == 1:
+        return block
+    weights = None if block.weights is None else block.weights[used]
+    return Block(block.times[used], block.values[used], block.grid, weights)
 
 
 def interpolate(estimate: Estimate, block: Block, axis: Array) -> Estimate:
