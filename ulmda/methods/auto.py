@@ -70,9 +70,8 @@ class Auto(Pointwise):
 def _staggered(block: Block) -> bool:
     """Whether points take regular turns. Withheld values then miss aliases that fill the gaps."""
     seen = np.isfinite(block.values).reshape(len(block.times), -1)
-    return stride(block.times, seen[:, :: 1 + seen.size // 2**16]) > stride(
-        block.times, seen.any(axis=1, keepdims=True)
-    )
+    some, anywhere = seen[:, :: 1 + seen.size // 2**16], np.expand_dims(seen.any(axis=1), 1)
+    return stride(block.times, some) > stride(block.times, anywhere)
 
 
 def _sample(record: Record, length: float, whole_grid: bool) -> list[Block]:
