@@ -31,3 +31,13 @@ def test_the_analysis_halves_the_noise_in_gaps_and_on_observations(pattern):
 def test_forecasts_hold_at_steps_that_are_never_observed(pattern):
     errors = ulmda.forecast(observed(pattern)[:289], 3).obs.values - TRUTH[289:292]
     assert np.sqrt(np.mean(errors**2, axis=(1, 2))).max() < 0.25
+
+
+@pytest.mark.parametrize(("stations", "silent"), [(1, 1), (8, 4)])
+def test_a_trend_carries_on_through_a_gap_at_the_end(stations, silent):
+    rng = np.random.default_rng(3)
+    truth = np.outer(np.arange(512) / 10, rng.uniform(0.5, 1.5, stations))
+    values = truth[:500] + rng.normal(0, 0.2, (500, stations))
+    values[-10:, :silent] = np.nan
+    ahead = ulmda.forecast(xr.DataArray(values, dims=("time", "station")), 12).obs
+    assert np.sqrt(np.mean((ahead.values - truth[500:]) ** 2)) < 0.7  # Persistence errs by 1.2.

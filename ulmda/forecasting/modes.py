@@ -60,7 +60,8 @@ def _patches(shape: tuple[int, ...]) -> Array:
 def _regressors(past: Past, loadings: Array) -> Array:
     """(..., points, columns) for loadings (..., points, modes)."""
     own = past.departures
-    shared = own[..., _SHARED] * past.freshness[..., None]
+    # A point in a gap keeps its last averages: fading them would undo what the fit relies on.
+    shared = own[..., _SHARED]
     modes = (shared.swapaxes(-1, -2) @ loadings).reshape(*own.shape[:-2], 1, -1)
     return np.concatenate([own, np.broadcast_to(modes, (*own.shape[:-1], modes.shape[-1]))], -1)
 

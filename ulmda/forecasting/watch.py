@@ -94,7 +94,8 @@ def shares(state: State, forecasts: Array, rehearsed: Array) -> Array:
     """
     points = forecasts.shape[2]
     offsets = (forecasts - forecasts[0]).swapaxes(0, 1)
-    offsets[np.isnan(offsets)] = 0
+    # In a gap the true leads are longer, so a forecast may stray further with good reason.
+    offsets[np.isnan(offsets) | (state["seen"][state["watched"]] < state["now"] - 0.5)] = 0
     today = offsets @ offsets.swapaxes(1, 2) / points
     products = state["products"] / np.maximum(state["cases"], 1)[:, None, None]
     # Forecasts at a lead overlap, so that many rows make one independent score.
