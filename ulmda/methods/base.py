@@ -1,6 +1,7 @@
 """The interface of every method: settings, and what they become once fitted to a record."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -26,6 +27,11 @@ class Tiling(NamedTuple):
     @classmethod
     def whole(cls, shape: tuple[int, ...]) -> "Tiling":
         return cls(shape, (0,) * len(shape))
+
+    @staticmethod
+    def widest(tilings: Iterable["Tiling"]) -> "Tiling":
+        """The one with the most context in space, which can serve for the others."""
+        return max(tilings, key=lambda tiling: sum(tiling.halo[1:]))
 
     @classmethod
     def columns(cls, shape: tuple[int, ...], points: int) -> "Tiling":

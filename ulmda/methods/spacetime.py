@@ -105,9 +105,8 @@ def _withheld_noise(sample: list[Block], seed: int) -> float | None:
 
     def attempt(noise_std: float | None) -> tuple[float, float]:
         fits = [FieldFit(block, noise_std, seed) for block in trial.blocks]
-        return root_mean_square(trial.errors_of(f.mean for f in fits)), min(
-            f.noise_std for f in fits
-        )
+        rmsd = root_mean_square(trial.errors_of(fit.mean for fit in fits))
+        return rmsd, min(fit.noise_std for fit in fits)
 
     # The noise is a part of the error on withheld values, and often most of it.
     most, found = attempt(None)

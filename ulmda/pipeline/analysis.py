@@ -28,7 +28,7 @@ def analyse(job: Job, method: Method, targets: Array | None) -> tuple[dict[str, 
         native = np.union1d(job.times, targets) if anywhere else whole_steps(job.times, targets)
         axis = np.union1d(native, targets)
     shape = (len(axis), *job.field.grid.shape)
-    tiling = max((s.tiling(shape) for s in smoothers), key=lambda tiling: sum(tiling.halo[1:]))
+    tiling = Tiling.widest(smoother.tiling(shape) for smoother in smoothers)
     work = _Analysis(parts, job.rules, shape[1:], native, axis, targets)
     rows, dtype = len(job.times if targets is None else targets), job.field.values.dtype
     members = smoothers[0].kept_members

@@ -33,9 +33,7 @@ class Feed:
         return cls([fitted for fitted, _ in parts], job.rules, [screen for _, screen in parts])
 
     def tiling(self, shape: tuple[int, ...]) -> Tiling:
-        return max(
-            (f.tiling(shape) for f in self.forecasters), key=lambda tiling: sum(tiling.halo[1:])
-        )
+        return Tiling.widest(forecaster.tiling(shape) for forecaster in self.forecasters)
 
     def start(self, history: Block) -> Memory:
         states = []
